@@ -1,0 +1,6 @@
+# ui/export and ui/report add their commands' objects to this program.
+
+PRODUCTS += $(BUILD)/bin/isogc
+
+$(BUILD)/bin/isogc: $(call objects,$(addprefix ui/cli/,main.c)) $(TOOLS)
+	$(LINK_TOOL)

@@ -1,0 +1,48 @@
+/* The options that every command has, around getopt_long. */
+#include "ui/common/options.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ui/common/error.h"
+
+int options_next(const Usage *usage, int argc, char **argv) {
+    const char *own = usage->letters ? usage->letters : "";
+    bool in_order = *own == '+';
+    char letters[64];
+    snprintf(letters, sizeof letters, "%s:hV%s", in_order ? "+" : "", own + in_order);
+    int option = getopt_long(argc, argv, letters, usage->options, NULL);
+    switch (option) {
+    case 'h':
+        fputs(usage->help, stdout);
+        exit(EXIT_SUCCESS);
+    case 'V':
+        puts("isogc " ISOGC_VERSION);
+        exit(EXIT_SUCCESS);
+    case ':':
+        options_refuse(usage, "%s needs a value", argv[optind - 1]);
+    case '?':
+        if (optopt && strncmp(argv[optind - 1], "--", 2) != 0)
+            options_refuse(usage, "unknown option -%c", optopt);
+        options_refuse(usage, "unknown option %s", argv[optind - 1]);
+    default:
+        return option;
+    }
+}
+
+void options_refuse(const Usage *usage, const char *format, ...) {
+    char reason[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    complain("%s (see '%s --help')", reason, usage->name);
+    exit(EXIT_USAGE);
+}
+
+void options_end(const Usage *usage, int argc, char **argv) {
+    if (optind < argc)
+        options_refuse(usage, "unexpected argument '%s'", argv[optind]);
+}

@@ -1,0 +1,30 @@
+/* What every command line shares: --help, --version, and one way to refuse. */
+#ifndef ISOGC_UI_COMMON_OPTIONS_H
+#define ISOGC_UI_COMMON_OPTIONS_H
+
+#include <getopt.h>
+
+/* Ends each table of long options. */
+// clang-format off
+#define STANDARD_OPTIONS {"help", no_argument, NULL, 'h'}, {"version", no_argument, NULL, 'V'}, {0}
+// clang-format on
+
+typedef struct {
+    const char *name; /* "isogc export" */
+    const char *help; /* all that --help prints */
+    const char
+        *letters; /* getopt's short options, without h and V; a leading + stops at an operand */
+    const struct option *options;
+} Usage;
+
+/* getopt_long, but --help, --version and a wrong option end the program. Returns -1 at the end. */
+int options_next(const Usage *usage, int argc, char **argv);
+
+/* Says what is wrong with the command line and exits with EXIT_USAGE. */
+_Noreturn void options_refuse(const Usage *usage, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Refuses any operand from optind on. */
+void options_end(const Usage *usage, int argc, char **argv);
+
+#endif

@@ -1,0 +1,18 @@
+/* Text that came from a watched program or a history must stay text. */
+#ifndef ISOGC_UI_COMMON_TEXT_H
+#define ISOGC_UI_COMMON_TEXT_H
+
+#include <stddef.h>
+#include <stdio.h>
+
+/* In place: tabs and line breaks become spaces; other control characters, direction overrides and
+ * bytes that are not UTF-8 become '?'. Returns its argument. */
+char *text_make_safe(char *text);
+
+/* Copies as much as fits, then makes it safe. NULL counts as empty. Returns `to`. */
+char *text_copy_safe(char *to, size_t size, const char *from);
+
+/* Writes the text as a quoted JSON string, made safe. */
+void text_write_json(FILE *out, const char *text);
+
+#endif
