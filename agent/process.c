@@ -79,7 +79,7 @@ Process *process_map(int memfd, pid_t pid) {
     if (shared == MAP_FAILED)
         return NULL;
     Process *process = checked(malloc(sizeof *process));
-    *process = (Process){.identity = {.pid = pid, .uid = status.st_uid},
+    *process = (Process){.identity = {.pid = pid, .uid = status.st_uid, .gid = status.st_gid},
                          .wait_status = STATUS_UNKNOWN,
                          .shared = shared,
                          .inode = status.st_ino,
@@ -174,12 +174,15 @@ size_t process_site_count(const Process *process) {
                    SHM_SITES);
 }
 
-void process_site(const Process *process, size_t index, SiteCopy *site) {
+void process_site(const Process *process, size_t index, Site *site) {
     const Site *from = &process->shared->sites[index % SHM_SITES];
-    site->estimates = (SiteEstimates){load(&from->allocated_bytes), load(&from->live_bytes),
-                                      load(&from->lost_bytes),      load(&from->lost_objects),
-                                      load(&from->reclaimed_bytes), load(&from->published_bytes)};
-    site->collected = from->collected != 0;
+    *site = (Site){.allocated_bytes = load(&from->allocated_bytes),
+                   .live_bytes = load(&from->live_bytes),
+                   .lost_bytes = load(&from->lost_bytes),
+                   .lost_objects = load(&from->lost_objects),
+                   .reclaimed_bytes = load(&from->reclaimed_bytes),
+                   .published_bytes = load(&from->published_bytes),
+                   .collected = from->collected != 0};
     copy_once(&site->depth, &from->depth, sizeof site->depth);
     site->depth = at_most(site->depth, SHM_SITE_FRAMES);
     copy_once(site->frames, from->frames, sizeof site->frames);

@@ -14,7 +14,8 @@ typedef struct {
     uint64_t instance, parent_instance;
     pid_t pid, parent_pid; /* in the tool's pid namespace; parent_pid is 0 if unknown */
     uint32_t namespace_pid;
-    uid_t uid;                /* from the kernel, not from the process */
+    uid_t uid; /* from the kernel, not from the process */
+    gid_t gid;
     uint64_t started_ns;      /* Unix time */
     uint64_t clock_offset_ns; /* Unix time minus the process's CLOCK_MONOTONIC, modulo 2^64 */
     char command[SHM_COMMAND_BYTES]; /* safe text */
@@ -30,18 +31,6 @@ typedef struct {
     };
     uint64_t pause_histogram[HISTOGRAM_BUCKETS];
 } Totals;
-
-typedef struct {
-    uint64_t allocated_bytes, live_bytes, lost_bytes, lost_objects, reclaimed_bytes,
-        published_bytes;
-} SiteEstimates;
-
-typedef struct {
-    SiteEstimates estimates;
-    bool collected;
-    size_t depth;
-    uint64_t frames[SHM_SITE_FRAMES];
-} SiteCopy;
 
 enum { STATUS_UNKNOWN = -1 };
 
@@ -78,7 +67,7 @@ bool record_accept(const Identity *identity, Record *record, uint64_t unix_now_n
 uint64_t process_head(const Process *process);
 
 size_t process_site_count(const Process *process);
-void process_site(const Process *process, size_t index, SiteCopy *site);
+void process_site(const Process *process, size_t index, Site *site);
 size_t process_module_count(const Process *process);
 void process_module(const Process *process, size_t index, Module *module);
 
