@@ -80,8 +80,9 @@ static void start_helper(Helper *helper) {
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
     pid_t pid;
-    helper->running = posix_spawn(&pid, "/proc/self/exe", &actions, &attributes,
-                                  (char *[]){HELPER_NAME, uid, gid, NULL}, (char *[]){NULL}) == 0;
+    helper->running =
+        posix_spawn(&pid, "/proc/self/exe", &actions, &attributes,
+                    (char *[]){(char *)HELPER_NAME, uid, gid, NULL}, (char *[]){NULL}) == 0;
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     close(high_root);

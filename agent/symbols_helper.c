@@ -15,6 +15,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* Using this is what pulls the file, and so its constructor, out of an archive. */
+const char HELPER_NAME[] = "isogc-symbols";
+
 /* Debug information of a few gigabytes fits; a compressed section that claims more does not. */
 static const struct rlimit MOST_MEMORY = {8ULL << 30, 8ULL << 30};
 

@@ -6,7 +6,7 @@
 
 /* A program that links symbols_helper.c becomes the helper when run as HELPER_NAME UID GID, with a
  * SOCK_SEQPACKET socket and the watched process's root directory at these descriptors. */
-#define HELPER_NAME "isogc-symbols"
+extern const char HELPER_NAME[];
 enum { HELPER_SOCKET = 3, HELPER_ROOT = 4 };
 
 typedef struct {
