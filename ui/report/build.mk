@@ -1,4 +1,8 @@
 PACKAGES += libdw-dev g++
+TOOLS_LIBS += -ldw -lelf -l:libsupc++.a -lm
+
+$(TOOLS): $(call objects,$(addprefix agent/,symbols.c symbols_dwarf.c symbols_helper.c))
+$(BUILD)/bin/isogc: $(call objects,$(addprefix ui/report/,leaks.c leaks_command.c ranking.c wording.c))
 
 # Symbol resolution is tested on builds of one library that differ in their debug information.
 SYMBOL_TESTS := $(BUILD)/tests/symbols
@@ -13,6 +17,6 @@ $(SYMBOL_TESTS)/%.so: tests/unit/symbols/fixture.cc
 $(SYMBOL_TESTS)/noindex.so: $(SYMBOL_TESTS)/pic.so
 	objcopy --remove-section .debug_aranges $< $@
 
-$(SYMBOL_TESTS)/test_symbols: $(call objects,tests/unit/symbols/test_symbols.c $(wildcard agent/symbols*.c)) \
+$(SYMBOL_TESTS)/test_symbols: $(call objects,tests/unit/symbols/test_symbols.c) $(TOOLS) \
     | $(patsubst %,$(SYMBOL_TESTS)/%.so,pic dwarf4 split noindex)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ -lcmocka -ldw -lelf -l:libsupc++.a -o $@
+	$(LINK_TOOL) -lcmocka

@@ -1,0 +1,94 @@
+/* The part of a history that a command was asked about: which processes, and which time. */
+#ifndef ISOGC_UI_EXPORT_SELECTION_H
+#define ISOGC_UI_EXPORT_SELECTION_H
+
+#include <sqlite3.h>
+
+#include "agent/process.h"
+#include "ui/common/error.h"
+#include "ui/common/options.h"
+
+enum { MOST_PIDS = 64 };
+
+/* Starts zeroed, which selects everything in the default history. */
+typedef struct {
+    const char *path, *command;
+    pid_t pids[MOST_PIDS];
+    size_t pid_count;
+    uint64_t since_ns, until_ns; /* 0 for no limit */
+    bool last_run, all;
+} Filter;
+
+/* A command numbers its own long options from FILTER_OPTIONS_END. */
+enum {
+    OPTION_DB = 256,
+    OPTION_PID,
+    OPTION_COMMAND,
+    OPTION_SINCE,
+    OPTION_UNTIL,
+    OPTION_LAST,
+    OPTION_ALL,
+    FILTER_OPTIONS_END
+};
+
+// clang-format off
+#define FILTER_OPTIONS \
+    {"db", required_argument, NULL, OPTION_DB}, \
+    {"pid", required_argument, NULL, OPTION_PID}, \
+    {"command", required_argument, NULL, OPTION_COMMAND}, \
+    {"since", required_argument, NULL, OPTION_SINCE}, \
+    {"until", required_argument, NULL, OPTION_UNTIL}, \
+    {"last", no_argument, NULL, OPTION_LAST}, \
+    {"all", no_argument, NULL, OPTION_ALL}
+
+#define FILTER_HELP \
+    "  --db FILE         the history; by default $XDG_STATE_HOME/isogc/history.db\n" \
+    "  --pid PID,...     only these processes\n" \
+    "  --command TEXT    only processes whose command line contains TEXT\n" \
+    "  --since TIME      from this time: 10m (ago), 14:30, 2026-05-01T14:30:00Z, @UNIX_SECONDS\n" \
+    "  --until TIME      up to this time\n" \
+    "  --last, --all     only the latest 'isogc run', or every run\n"
+// clang-format on
+
+/* Takes one of FILTER_OPTIONS; a bad value ends the program. */
+void filter_option(Filter *filter, const Usage *usage, int option, const char *value);
+
+/* The default history gathers every run, so a summary of it means the latest unless told more. */
+void filter_prefer_last_run(Filter *filter);
+
+typedef struct {
+    int64_t id;
+    pid_t pid;
+    char *command;           /* safe text */
+    uint64_t from_ns, to_ns; /* the part of its recorded life that is selected */
+    uint64_t started_ns, updated_ns, dropped_events;
+    uint64_t global_cycles, pauses, pause_ns, assist_ns, allocated_bytes, published_bytes,
+        lost_bytes, reclaimed_bytes, kept_bytes, mode; /* totals of its whole life */
+} Selected;
+
+typedef struct {
+    sqlite3 *db;
+    Selected *processes; /* in order of id */
+    size_t count;
+    size_t left_out;             /* processes in the history that are not selected */
+    uint64_t from_ns, to_ns;     /* covers every selected process */
+    uint64_t since_ns, until_ns; /* the limits asked for, or 0 and INT64_MAX */
+    bool cut;                    /* those limits leave out part of some process's life */
+    bool last_run;
+} Selection;
+
+/* Opens the history, and reads it as it is now even while a recorder goes on writing. */
+bool selection_open(Selection *selection, const Filter *filter, Error *error);
+void selection_close(Selection *selection);
+
+/* Selects from a connection that stays the caller's. `condition` is SQL on the view `processes`. */
+bool selection_load(Selection *selection, sqlite3 *db, const char *condition, Error *error);
+void selection_free(Selection *selection);
+
+/* Leaves only this process selected. */
+void selection_narrow(Selection *selection, size_t index);
+
+/* NULL if that process is not selected. */
+const Selected *selection_find(const Selection *selection, int64_t id);
+
+#endif

@@ -1,0 +1,213 @@
+/* `isogc leaks`: its command line, and the reading of a running process. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "agent/discovery.h"
+#include "ui/cli/commands.h"
+#include "ui/report/leaks.h"
+
+enum { OPTION_FAIL_OVER = FILTER_OPTIONS_END, OPTION_JSON, OPTION_SORT, OPTION_TOP, OPTION_DEPTH };
+enum { EXIT_OVER_LIMIT = 3, DEFAULT_TOP = 20, DEFAULT_DEPTH = 8, CYCLE_WAIT_SECONDS = 3 };
+
+// clang-format off
+static const Usage USAGE = {
+    .name = "isogc leaks",
+    .help = "Usage: isogc leaks [PID] [OPTION]...\n"
+            "Shows where lost memory was allocated: in a running process, in the file given with\n"
+            "--db, or else in the latest 'isogc run'.\n\n"
+            "  --fail-over SIZE  exit with 3 if more than SIZE was lost\n"
+            "  --sort bytes|rate the order of the sites; by default bytes\n"
+            "  --top N           show N sites, or all for 0; by default 20, and all in JSON\n"
+            "  --depth N         show N frames, and merge sites that agree in them; by default 8\n"
+            "  --json            print one JSON object\n"
+            FILTER_HELP
+            "\nExamples:\n"
+            "  isogc run -- ./server; isogc leaks\n"
+            "  isogc leaks $(pidof server) --sort rate\n"
+            "  isogc run --db ci.db -- ./tests && isogc leaks --db ci.db --fail-over 64K\n",
+    .options = (const struct option[]){{"fail-over", required_argument, NULL, OPTION_FAIL_OVER},
+                                       {"json", no_argument, NULL, OPTION_JSON},
+                                       {"sort", required_argument, NULL, OPTION_SORT},
+                                       {"top", required_argument, NULL, OPTION_TOP},
+                                       {"depth", required_argument, NULL, OPTION_DEPTH},
+                                       FILTER_OPTIONS,
+                                       STANDARD_OPTIONS},
+};
+// clang-format on
+
+typedef struct {
+    Filter filter;
+    Order order;
+    uint64_t top, depth, most_bytes;
+    bool json, limited;
+} Request;
+
+static Request parse_request(int argc, char **argv) {
+    Request request = {.top = UINT64_MAX, .depth = DEFAULT_DEPTH};
+    for (int option; (option = options_next(&USAGE, argc, argv)) != -1;) {
+        switch (option) {
+        case OPTION_FAIL_OVER:
+            request.limited = true;
+            if (!parse_bytes(optarg, &request.most_bytes))
+                options_refuse(&USAGE, "'%s' is not a size; try 0, 64K or 1.5MiB", optarg);
+            break;
+        case OPTION_JSON:
+            request.json = true;
+            break;
+        case OPTION_SORT:
+            request.order = strcasecmp(optarg, "rate") == 0 ? BY_RATE : BY_LOST;
+            if (request.order == BY_LOST && strcasecmp(optarg, "bytes") != 0)
+                options_refuse(&USAGE, "--sort takes bytes or rate, not '%s'", optarg);
+            break;
+        case OPTION_TOP:
+            if (!parse_count(optarg, INT32_MAX, &request.top))
+                options_refuse(&USAGE, "--top takes a number, not '%s'", optarg);
+            break;
+        case OPTION_DEPTH:
+            if (!parse_count(optarg, STACK_FRAMES, &request.depth) || request.depth == 0)
+                options_refuse(&USAGE, "--depth takes 1 to %d, not '%s'", STACK_FRAMES, optarg);
+            break;
+        default:
+            filter_option(&request.filter, &USAGE, option, optarg);
+        }
+    }
+    if (optind < argc)
+        filter_option(&request.filter, &USAGE, OPTION_PID, argv[optind++]);
+    options_end(&USAGE, argc, argv);
+    if (request.top == UINT64_MAX && !request.json)
+        request.top = DEFAULT_TOP;
+    request.top = request.top ? request.top : UINT64_MAX;
+    filter_prefer_last_run(&request.filter);
+    return request;
+}
+
+/* Waits for as long as a cycle is under way. A process with no collector thread starts one only
+ * when it allocates, which an idle one may never do. */
+static bool await_cycle(Process *process) {
+    uint64_t ticket = process_request_cycle(process), began = now_monotonic_ns();
+    while (!process_cycle_served(process, ticket)) {
+        Totals totals;
+        process_totals(process, &totals);
+        uint64_t patience = totals.phase == PHASE_IDLE ? CYCLE_WAIT_SECONDS * SECOND : MINUTE;
+        if (now_monotonic_ns() - began > patience || discovery_has_ended(process))
+            return process_cycle_served(process, ticket);
+        usleep(2000);
+    }
+    return true;
+}
+
+static void add_running_sites(Ranking *ranking, const Process *process, const Selected *selected) {
+    static Module modules[SHM_MODULES];
+    size_t sites = process_site_count(process), module_count = process_module_count(process);
+    for (size_t i = 0; i < module_count; i++)
+        process_module(process, i, &modules[i]);
+    SymbolOwner owner = {process->identity.pid, process->identity.uid, process->identity.gid};
+    Symbols *symbols = symbols_open();
+    for (size_t i = 0; i < sites; i++) {
+        Site site;
+        process_site(process, i, &site);
+        if (site.collected || site.lost_bytes == 0)
+            continue;
+        SiteRow row = {selected,
+                       .estimates = {site.allocated_bytes, site.live_bytes, site.published_bytes,
+                                     site.lost_bytes, site.lost_objects, site.reclaimed_bytes}};
+        symbols_resolve(symbols, owner, modules, module_count, &site, i, SYMBOLS_WAIT_FOREVER,
+                        &row.stack);
+        ranking_add(ranking, &row);
+    }
+    symbols_close(symbols);
+}
+
+static void read_running(Process *process, Selection *selection, Ranking *ranking) {
+    /* An object is lost only when two cycles in a row have missed it. */
+    bool fresh = true;
+    for (int i = 0; i < 2 && fresh; i++)
+        fresh = await_cycle(process);
+    if (!fresh)
+        complain("process %d did not collect when asked, as an idle one may not; these figures are"
+                 " from its earlier cycles",
+                 (int)process->identity.pid);
+    Totals totals;
+    process_totals(process, &totals);
+    uint64_t started = process->identity.started_ns, now = now_unix_ns();
+    now = now > started ? now : started;
+    Selected *selected = checked(malloc(sizeof *selected));
+    *selected = (Selected){.pid = process->identity.pid,
+                           .command = checked(strdup(process->identity.command)),
+                           .started_ns = started,
+                           .updated_ns = now,
+                           .global_cycles = totals.global_cycles,
+                           .allocated_bytes = totals.allocated_bytes,
+                           .lost_bytes = totals.lost_bytes,
+                           .reclaimed_bytes = totals.reclaimed_bytes,
+                           .kept_bytes = totals.kept_bytes};
+    *selection = (Selection){.processes = selected, .count = 1, .from_ns = started, .to_ns = now};
+    add_running_sites(ranking, process, selected);
+}
+
+/* A pid means the running process if there is one, and otherwise its record. */
+static bool gather(const Request *request, Selection *selection, Ranking *ranking, Error *error) {
+    const Filter *filter = &request->filter;
+    bool maybe_running = filter->pid_count == 1 && !filter->path && !filter->all;
+    Error not_running;
+    Process *process = maybe_running ? discovery_open(filter->pids[0], &not_running) : NULL;
+    if (process) {
+        read_running(process, selection, ranking);
+        ranking_sort(ranking, request->order);
+        process_close(process);
+        return true;
+    }
+    if (selection_open(selection, filter, error))
+        return ranking_load(ranking, selection, request->order, error);
+    Error not_recorded = *error;
+    return maybe_running && error_set(error, "%s, and %s", not_running.text, not_recorded.text);
+}
+
+static void print_json(const Request *request, const Selection *selection, const Ranking *ranking) {
+    LeakTotals totals = leaks_total(selection, ranking);
+    printf("{\"processes\":%zu,\"unchecked_processes\":%zu,\"lost_bytes\":%" PRIu64
+           ",\"reclaimed_bytes\":%" PRIu64 ",\"kept_bytes\":%" PRIu64 ",\"sites\":",
+           selection->count, totals.unchecked, totals.lost_bytes, totals.reclaimed_bytes,
+           totals.kept_bytes);
+    leaks_print_json_sites(stdout, ranking, request->top);
+    puts("}");
+}
+
+/* A check that measured nothing must not pass. */
+static int judge(const Request *request, const Selection *selection, const Ranking *ranking) {
+    LeakTotals totals = leaks_total(selection, ranking);
+    fflush(stdout);
+    if (totals.lost_bytes > request->most_bytes) {
+        complain("%s bytes were lost, which is over the limit of %s",
+                 format_count(totals.lost_bytes).text, format_count(request->most_bytes).text);
+        return EXIT_OVER_LIMIT;
+    }
+    for (size_t i = 0; i < selection->count; i++)
+        if (selection->processes[i].global_cycles)
+            return EXIT_SUCCESS;
+    return complain("no process ran a collection, so the limit cannot be checked");
+}
+
+int leaks_command(int argc, char **argv) {
+    Request request = parse_request(argc, argv);
+    Selection selection = {0};
+    Ranking ranking = {.callers = request.depth};
+    Error error;
+    int code = EXIT_SUCCESS;
+    if (!gather(&request, &selection, &ranking, &error)) {
+        code = complain("%s", error.text);
+    } else {
+        if (request.json)
+            print_json(&request, &selection, &ranking);
+        else
+            leaks_print_text(stdout, &selection, &ranking, request.top);
+        if (request.limited)
+            code = judge(&request, &selection, &ranking);
+    }
+    ranking_free(&ranking);
+    selection_close(&selection);
+    return code;
+}
