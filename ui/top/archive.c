@@ -1,0 +1,139 @@
+/* SQL for the replay. It reads the tables, not the views, which turn words into text. */
+#include "ui/top/archive.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/history.h"
+
+static void fail(Archive *archive) {
+    if (!archive->failed)
+        history_explain(archive->db, &archive->error);
+    archive->failed = true;
+}
+
+sqlite3_stmt *archive_query(Archive *archive, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *sql = checked(sqlite3_vmprintf(format, arguments));
+    va_end(arguments);
+    sqlite3_stmt *query = NULL;
+    if (sqlite3_prepare_v2(archive->db, sql, -1, &query, NULL) != SQLITE_OK)
+        fail(archive);
+    sqlite3_free(sql);
+    return query;
+}
+
+bool archive_next(Archive *archive, sqlite3_stmt *query) {
+    int result = query ? sqlite3_step(query) : SQLITE_DONE;
+    if (result == SQLITE_ROW)
+        return true;
+    if (result != SQLITE_DONE)
+        fail(archive);
+    sqlite3_finalize(query);
+    return false;
+}
+
+uint64_t archive_number(sqlite3_stmt *query, int column) {
+    int64_t value = sqlite3_column_int64(query, column);
+    return value < 0 ? 0 : (uint64_t)value;
+}
+
+static const char *column_text(sqlite3_stmt *query, int column) {
+    const char *text = (const char *)sqlite3_column_text(query, column);
+    return text ? text : "";
+}
+
+/* Free it with sqlite3_free. */
+static char *column_list(const FieldInfo *fields, size_t count) {
+    sqlite3_str *list = sqlite3_str_new(NULL);
+    for (size_t i = 0; i < count; i++)
+        sqlite3_str_appendf(list, ", \"%w\"", fields[i].name);
+    return checked(sqlite3_str_finish(list));
+}
+
+sqlite3_stmt *archive_processes(Archive *archive) {
+    char *totals = column_list(catalog_totals, TOTAL_COUNT);
+    sqlite3_stmt *query = archive_query(
+        archive,
+        "SELECT id, instance, parent_instance, pid, parent_pid, command, started_ns, updated_ns,"
+        " ended_ns IS NOT NULL, pause_histogram %s FROM process ORDER BY started_ns, id",
+        totals);
+    sqlite3_free(totals);
+    return query;
+}
+
+/* The text is [[limit_ns,count],...]. SQLite's JSON functions would take most of the time that
+ * opening a history of many processes takes. */
+static void read_histogram(const char *text, uint64_t histogram[HISTOGRAM_BUCKETS]) {
+    for (char *end; (text = strpbrk(text, "0123456789")); text = end) {
+        uint64_t limit_ns = strtoull(text, &end, 10);
+        uint64_t count = strtoull(end + (*end == ','), &end, 10);
+        histogram[histogram_bucket(u64_less(limit_ns, 1))] = u64_min(count, INT64_MAX);
+    }
+}
+
+void archive_process(sqlite3_stmt *query, StoredProcess *process) {
+    *process = (StoredProcess){
+        .id = archive_number(query, 0),
+        .instance = archive_number(query, 1),
+        .parent_instance = archive_number(query, 2),
+        .pid = sqlite3_column_int(query, 3),
+        .parent_pid = sqlite3_column_int(query, 4),
+        .command = column_text(query, 5),
+        .started_ns = archive_number(query, 6),
+        .updated_ns = u64_max(archive_number(query, 6), archive_number(query, 7)),
+        .ended = sqlite3_column_int(query, 8),
+    };
+    read_histogram(column_text(query, 9), process->totals.pause_histogram);
+    for (int i = 0; i < TOTAL_COUNT; i++)
+        process->totals.values[i] = archive_number(query, 10 + i);
+}
+
+sqlite3_stmt *archive_events(Archive *archive, EventType type, uint64_t process, uint64_t from_ns,
+                             uint64_t to_ns) {
+    const EventInfo *event = &catalog_events[type];
+    char *fields = column_list(event->fields, event->field_count);
+    sqlite3_stmt *query = archive_query(
+        archive,
+        "SELECT process, time_ns, sequence, tid %s FROM %s WHERE time_ns BETWEEN %llu AND %llu"
+        " AND %s = %llu ORDER BY time_ns DESC, process DESC, sequence DESC",
+        fields, event->table, from_ns, to_ns, process ? "+process" : "0", process);
+    sqlite3_free(fields);
+    return query;
+}
+
+uint64_t archive_event_process(sqlite3_stmt *query) {
+    return archive_number(query, 0);
+}
+
+uint64_t archive_event_time(sqlite3_stmt *query) {
+    return archive_number(query, 1);
+}
+
+void archive_event(sqlite3_stmt *query, EventType type, Record *record) {
+    *record = (Record){.time_ns = archive_event_time(query),
+                       .sequence = archive_number(query, 2),
+                       .tid = (uint32_t)archive_number(query, 3),
+                       .type = type};
+    for (size_t i = 0; i < catalog_events[type].field_count; i++)
+        record->fields[i] = archive_number(query, 4 + (int)i);
+}
+
+static void rank_sites(Archive *archive, Selected *owner, Ranking *ranking, Order order,
+                       const char *column) {
+    char condition[160];
+    snprintf(condition, sizeof condition, "%s > 0 ORDER BY %s DESC LIMIT %d", column, column,
+             RANKED_SITES);
+    Selection selection = {.db = archive->db, .processes = owner, .count = 1};
+    if (!sites_read(&selection, condition, ranking_add, ranking, &archive->error))
+        archive->failed = true;
+    ranking_sort(ranking, order);
+}
+
+void archive_sites(Archive *archive, Focus *focus) {
+    rank_sites(archive, &focus->owner, &focus->leaks, BY_LOST, "lost_bytes * (NOT collected)");
+    rank_sites(archive, &focus->owner, &focus->publishers, BY_PUBLISHED, "published_bytes");
+}
