@@ -2,7 +2,9 @@ PACKAGES += libdw-dev g++
 TOOLS_LIBS += -ldw -lelf -l:libsupc++.a -lm
 
 $(TOOLS): $(call objects,$(addprefix agent/,symbols.c symbols_dwarf.c symbols_helper.c))
-$(BUILD)/bin/isogc: $(call objects,$(addprefix ui/report/,leaks.c leaks_command.c ranking.c wording.c))
+$(BUILD)/bin/isogc: $(call objects,$(addprefix ui/report/,analysis.c figures.c findings.c html.c \
+    json.c leaks.c leaks_command.c mmu.c percentiles.c plots.c ranking.c report_command.c stalls.c \
+    svg.c tables.c text.c wording.c))
 
 # Symbol resolution is tested on builds of one library that differ in their debug information.
 SYMBOL_TESTS := $(BUILD)/tests/symbols

@@ -116,11 +116,8 @@ void leaks_print_json_sites(FILE *out, const Ranking *ranking, size_t limit) {
 static void print_top(FILE *out, const Ranking *ranking, size_t limit) {
     for (size_t i = 0; i < ranking->count && i < limit; i++) {
         const Ranked *site = ranking->sites[i];
-        fprintf(out, "isogc: %10s lost in %s", format_bytes(site->estimates.lost_bytes).text,
-                ranked_summary(site).text);
-        if (site->culprit + 1 < site->depth) /* the culprit may be only a wrapper of malloc */
-            fprintf(out, ", from %s", frame_short_name(&site->frames[site->culprit + 1]).text);
-        fputc('\n', out);
+        fprintf(out, "isogc: %10s lost in %s\n", format_bytes(site->estimates.lost_bytes).text,
+                ranked_with_caller(site).text);
     }
     if (ranking->count > limit)
         fprintf(out, "isogc: and %zu more; 'isogc leaks' has the stacks\n", ranking->count - limit);

@@ -175,3 +175,13 @@ FrameText ranked_summary(const Ranked *site) {
     return site->depth ? frame_summary(&site->frames[site->culprit])
                        : (FrameText){"(no stack was recorded)"};
 }
+
+FrameText ranked_with_caller(const Ranked *site) {
+    FrameText cell = ranked_summary(site);
+    size_t length = strlen(cell.text);
+    if (site->culprit + 1 < site->depth)
+        snprintf(cell.text + length, sizeof cell.text - length, ", from %.300s",
+                 frame_short_name(&site->frames[site->culprit + 1]).text);
+    text_make_safe(cell.text);
+    return cell;
+}

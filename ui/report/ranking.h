@@ -40,4 +40,7 @@ double ranked_rate(const Ranked *site);
 /* The frame_summary of the site's culprit. */
 FrameText ranked_summary(const Ranked *site);
 
+/* The same with its caller's name, for the culprit may be only a wrapper of malloc. */
+FrameText ranked_with_caller(const Ranked *site);
+
 #endif
