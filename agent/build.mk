@@ -7,11 +7,16 @@
 TOOLS := $(BUILD)/obj/tools.a
 TOOLS_SOURCES := schema/catalog.c schema/history.c \
     $(addprefix ui/common/,error.c options.c paths.c text.c units.c) \
-    $(addprefix agent/,discovery.c history.c process.c procfs.c)
+    $(addprefix agent/,discovery.c history.c inbox.c kernel.c metrics.c naming.c process.c \
+        procfs.c recorder.c retention.c store.c track.c update.c writer.c)
 TOOLS_LIBS += -lsqlite3 -pthread
 LINK_TOOL = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(TOOLS) \
     -Wl,--as-needed $(TOOLS_LIBS)
-PACKAGES += libsqlite3-dev
+PRODUCTS += $(BUILD)/bin/isogc-agent
+PACKAGES += libsqlite3-dev libmicrohttpd-dev
 
 $(TOOLS): $(call objects,$(TOOLS_SOURCES))
 	rm -f $@ && $(AR) rcs $@ $^
+
+$(BUILD)/bin/isogc-agent: $(call objects,agent/main.c agent/server.c) $(TOOLS)
+	$(LINK_TOOL) -lmicrohttpd

@@ -90,14 +90,14 @@ bool discovery_has_ended(Process *process) {
     if (process->ended)
         return true;
     pid_t pid = process->identity.pid;
-    struct pollfd exit = {.fd = process->pidfd, .events = POLLIN};
-    bool gone = !procfs_still_shares(pid, process->inode, &process->descriptor);
-    /* A process gives up its memory a moment before it counts as dead. */
-    if (poll(&exit, 1, gone && procfs_is_exiting(pid) ? 20 : 0) > 0) {
-        gone = true;
+    if (poll(&(struct pollfd){.fd = process->pidfd, .events = POLLIN}, 1, 0) > 0) {
         process->wait_status = procfs_wait_status(pid, process->pidfd);
+        return process->ended = true;
     }
-    return process->ended = gone;
+    if (procfs_still_shares(pid, process->inode, &process->descriptor))
+        return false;
+    /* A process gives up its memory some time before it has an exit status. */
+    return process->ended = process->pidfd < 0 || !procfs_is_exiting(pid);
 }
 
 void discovery_check(Discovery *discovery) {
@@ -136,6 +136,8 @@ Process *discovery_adopt(Discovery *discovery, int memfd, pid_t pid) {
         process->pidfd = pidfd_open(pid, 0);
         if (procfs_status(pid, &status))
             process->identity.parent_pid = status.parent_pid;
+        else if (process->pidfd < 0)
+            process->ended = true;
     }
     return process;
 }

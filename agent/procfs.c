@@ -179,9 +179,10 @@ int procfs_wait_status(pid_t pid, int pidfd) {
     ProcPath path;
     snprintf(path.text, sizeof path.text, "/proc/%d/ns/pid", pid);
     bool permitted = access(path.text, F_OK) == 0; /* otherwise the field reads as 0 */
+    bool same_process = syscall(SYS_pidfd_send_signal, pidfd, 0, NULL, 0) == 0;
     PidfdInfo info = {.mask = PIDFD_INFO_HAS_EXIT};
     if (ioctl(pidfd, _IOWR(0xff, 11, PidfdInfo), &info) == 0 && (info.mask & PIDFD_INFO_HAS_EXIT))
         return info.exit_code;
-    bool same_process = syscall(SYS_pidfd_send_signal, pidfd, 0, NULL, 0) == 0;
+
     return permitted && same_process ? (int)of_zombie : -1;
 }

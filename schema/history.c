@@ -25,7 +25,7 @@ static const char *const migrations[] = {
     " first_lost_bytes INTEGER, last_lost_ns INTEGER, PRIMARY KEY(process, site)) WITHOUT ROWID;"
 
     "CREATE TABLE frame(process INTEGER, site INTEGER, depth INTEGER, function TEXT, file TEXT,"
-    " line INTEGER, module TEXT, build_id TEXT, address INTEGER, inlined INTEGER,"
+    " line INTEGER, module TEXT, address INTEGER, inlined INTEGER,"
     " PRIMARY KEY(process, site, depth)) WITHOUT ROWID;"
 
     "CREATE TABLE pause_cause(time_ns INTEGER, process INTEGER, sequence INTEGER,"
@@ -50,7 +50,7 @@ static const struct {
     {"sites", "SELECT " PROCESS_AND_PID ", site, collected, allocated_bytes, live_bytes,"
               " lost_bytes, lost_objects, reclaimed_bytes, published_bytes, first_seen_ns,"
               " updated_ns, first_lost_ns, first_lost_bytes, last_lost_ns FROM site e"},
-    {"frames", "SELECT " PROCESS_AND_PID ", site, depth, function, file, line, module, build_id,"
+    {"frames", "SELECT " PROCESS_AND_PID ", site, depth, function, file, line, module,"
                " address, inlined FROM frame e"},
     {"pause_causes",
      "SELECT " PROCESS_AND_PID ", time_ns, sequence, cycle, duration_ns, cpu_wait_ns, last_thread,"

@@ -2,5 +2,5 @@
 
 PRODUCTS += $(BUILD)/bin/isogc
 
-$(BUILD)/bin/isogc: $(call objects,$(addprefix ui/cli/,main.c)) $(TOOLS)
+$(BUILD)/bin/isogc: $(call objects,$(wildcard ui/cli/*.c)) $(TOOLS)
 	$(LINK_TOOL)

@@ -15,8 +15,7 @@
     C(doctor,  "say what this host gives the collector")
 // clang-format on
 
-#define COMMAND_DECLARATION(name, summary)                                                         \
-    int name##_command(int argc, char **argv) __attribute__((weak));
+#define COMMAND_DECLARATION(name, summary) int name##_command(int argc, char **argv);
 COMMANDS(COMMAND_DECLARATION)
 
 #endif

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "ui/common/error.h"
+#include "ui/common/units.h"
 
 int options_next(const Usage *usage, int argc, char **argv) {
     const char *own = usage->letters ? usage->letters : "";
@@ -40,6 +41,22 @@ void options_refuse(const Usage *usage, const char *format, ...) {
     va_end(arguments);
     complain("%s (see '%s --help')", reason, usage->name);
     exit(EXIT_USAGE);
+}
+
+uint64_t options_bytes(const Usage *usage, const char *option, uint64_t least) {
+    uint64_t bytes;
+    if (!parse_bytes(optarg, &bytes))
+        options_refuse(usage, "%s takes a size such as 512M or 2GiB, not '%s'", option, optarg);
+    if (bytes < least)
+        options_refuse(usage, "%s must be at least %s", option, format_bytes(least).text);
+    return bytes;
+}
+
+uint64_t options_duration(const Usage *usage, const char *option) {
+    uint64_t ns;
+    if (!parse_duration(optarg, &ns))
+        options_refuse(usage, "%s takes a time such as 30s, 12h or 7d, not '%s'", option, optarg);
+    return ns;
 }
 
 void options_end(const Usage *usage, int argc, char **argv) {

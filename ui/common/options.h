@@ -3,6 +3,7 @@
 #define ISOGC_UI_COMMON_OPTIONS_H
 
 #include <getopt.h>
+#include <stdint.h>
 
 /* Ends each table of long options. */
 // clang-format off
@@ -23,6 +24,10 @@ int options_next(const Usage *usage, int argc, char **argv);
 /* Says what is wrong with the command line and exits with EXIT_USAGE. */
 _Noreturn void options_refuse(const Usage *usage, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* The current option's value as a size of at least `least`, or as a duration; else refuses. */
+uint64_t options_bytes(const Usage *usage, const char *option, uint64_t least);
+uint64_t options_duration(const Usage *usage, const char *option);
 
 /* Refuses any operand from optind on. */
 void options_end(const Usage *usage, int argc, char **argv);
