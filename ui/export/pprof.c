@@ -103,8 +103,10 @@ static uint64_t emit_function(Profile *profile, const Frame *frame) {
 static void emit_site(void *context, const SiteRow *site) {
     Profile *profile = context;
     Message sample = {0}, location = {0};
-    for (size_t i = 0; i < site->stack.depth; i++) {
-        const Frame *frame = &site->stack.frames[i];
+    /* The recorder stores no frames for a site that holds little and has lost nothing. */
+    static const Frame UNNAMED = {.function = "(small sites)", .file = "", .module = ""};
+    for (size_t i = 0; i == 0 || i < site->stack.depth; i++) {
+        const Frame *frame = site->stack.depth ? &site->stack.frames[i] : &UNNAMED;
         add_pair(&location, LOCATION_LINE, emit_function(profile, frame), frame->line);
         if (frame->inlined && i + 1 < site->stack.depth)
             continue;

@@ -58,7 +58,7 @@ bool sites_read(const Selection *selection, const char *condition, SiteVisitor *
     char *sql = checked(sqlite3_mprintf(
         "SELECT site, collected, allocated_bytes, live_bytes, published_bytes, lost_bytes,"
         " lost_objects, reclaimed_bytes, first_lost_ns, first_lost_bytes"
-        " FROM sites WHERE process = ? AND %s",
+        " FROM sites WHERE process = ?1 AND %s",
         condition));
     sqlite3_stmt *sites = NULL, *frames = NULL;
     bool read = sqlite3_prepare_v2(selection->db, sql, -1, &sites, NULL) == SQLITE_OK &&

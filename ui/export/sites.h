@@ -20,7 +20,8 @@ typedef struct {
 
 typedef void SiteVisitor(void *context, const SiteRow *site);
 
-/* `condition` is SQL on the view `sites`, and may end in ORDER BY and LIMIT for each process. */
+/* `condition` is SQL on the view `sites`, run for each process with its id as ?1. It may end in
+ * ORDER BY and LIMIT. */
 bool sites_read(const Selection *selection, const char *condition, SiteVisitor *visit,
                 void *context, Error *error);
 

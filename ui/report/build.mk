@@ -1,4 +1,5 @@
 PACKAGES += libdw-dev g++
+TEST_PACKAGES += chromium
 TOOLS_LIBS += -ldw -lelf -l:libsupc++.a -lm
 
 $(TOOLS): $(call objects,$(addprefix agent/,symbols.c symbols_dwarf.c symbols_helper.c))

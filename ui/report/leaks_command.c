@@ -10,7 +10,8 @@
 #include "ui/report/leaks.h"
 
 enum { OPTION_FAIL_OVER = FILTER_OPTIONS_END, OPTION_JSON, OPTION_SORT, OPTION_TOP, OPTION_DEPTH };
-enum { EXIT_OVER_LIMIT = 3, DEFAULT_TOP = 20, DEFAULT_DEPTH = 8, CYCLE_WAIT_SECONDS = 3 };
+enum { EXIT_LEAKED = 23 }; /* as from `isogc run --fail-over` */
+enum { DEFAULT_TOP = 20, DEFAULT_DEPTH = 8, CYCLE_WAIT_SECONDS = 3 };
 
 // clang-format off
 static const Usage USAGE = {
@@ -18,7 +19,7 @@ static const Usage USAGE = {
     .help = "Usage: isogc leaks [PID] [OPTION]...\n"
             "Shows where lost memory was allocated: in a running process, in the file given with\n"
             "--db, or else in the latest 'isogc run'.\n\n"
-            "  --fail-over SIZE  exit with 3 if more than SIZE was lost\n"
+            "  --fail-over SIZE  exit with 23 if more than SIZE was lost\n"
             "  --sort bytes|rate the order of the sites; by default bytes\n"
             "  --top N           show N sites, or all for 0; by default 20, and all in JSON\n"
             "  --depth N         show N frames, and merge sites that agree in them; by default 8\n"
@@ -51,8 +52,7 @@ static Request parse_request(int argc, char **argv) {
         switch (option) {
         case OPTION_FAIL_OVER:
             request.limited = true;
-            if (!parse_bytes(optarg, &request.most_bytes))
-                options_refuse(&USAGE, "'%s' is not a size; try 0, 64K or 1.5MiB", optarg);
+            request.most_bytes = options_bytes(&USAGE, "--fail-over", 0);
             break;
         case OPTION_JSON:
             request.json = true;
@@ -183,7 +183,7 @@ static int judge(const Request *request, const Selection *selection, const Ranki
     if (totals.lost_bytes > request->most_bytes) {
         complain("%s bytes were lost, which is over the limit of %s",
                  format_count(totals.lost_bytes).text, format_count(request->most_bytes).text);
-        return EXIT_OVER_LIMIT;
+        return EXIT_LEAKED;
     }
     for (size_t i = 0; i < selection->count; i++)
         if (selection->processes[i].global_cycles)

@@ -153,7 +153,10 @@ void ranking_sort(Ranking *ranking, Order order) {
         qsort_r(ranking->sites, ranking->count, sizeof(void *), compare_weights, &order);
 }
 
-#define LARGEST(column) column " > 0 ORDER BY " column " DESC LIMIT 32"
+/* Small sites have no frames, and merged they could pass for a large one. */
+#define LARGEST(column)                                                                            \
+    column " > 0 AND site IN (SELECT site FROM frames WHERE process = ?1) ORDER BY " column        \
+           " DESC LIMIT 32"
 
 bool ranking_load(Ranking *ranking, const Selection *selection, Order order, Error *error) {
     const char *condition = order == BY_LIVE        ? LARGEST("live_bytes")
