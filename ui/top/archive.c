@@ -92,17 +92,31 @@ void archive_process(sqlite3_stmt *query, StoredProcess *process) {
         process->totals.values[i] = archive_number(query, 10 + i);
 }
 
-sqlite3_stmt *archive_events(Archive *archive, EventType type, uint64_t process, uint64_t from_ns,
-                             uint64_t to_ns) {
+static sqlite3_stmt *query_events(Archive *archive, EventType type, uint64_t process,
+                                  uint64_t from_ns, uint64_t to_ns, const char *order, int most) {
     const EventInfo *event = &catalog_events[type];
     char *fields = column_list(event->fields, event->field_count);
     sqlite3_stmt *query = archive_query(
         archive,
         "SELECT process, time_ns, sequence, tid %s FROM %s WHERE time_ns BETWEEN %llu AND %llu"
-        " AND %s = %llu ORDER BY time_ns DESC, process DESC, sequence DESC",
-        fields, event->table, from_ns, to_ns, process ? "+process" : "0", process);
+        " AND %s = %llu ORDER BY %s LIMIT %d",
+        fields, event->table, from_ns, to_ns, process ? "+process" : "0", process, order, most);
     sqlite3_free(fields);
     return query;
+}
+
+sqlite3_stmt *archive_events(Archive *archive, EventType type, uint64_t process, uint64_t from_ns,
+                             uint64_t to_ns) {
+    return query_events(archive, type, process, from_ns, to_ns,
+                        "time_ns DESC, process DESC, sequence DESC", -1);
+}
+
+void archive_worst(Archive *archive, uint64_t process, uint64_t from_ns, uint64_t to_ns,
+                   Worst *worst) {
+    sqlite3_stmt *query = query_events(archive, EVENT_PAUSE, process, from_ns, to_ns,
+                                       "duration_ns DESC", WORST_PAUSES);
+    for (Record record; archive_next(archive, query); worst_offer(worst, &record))
+        archive_event(query, EVENT_PAUSE, &record);
 }
 
 uint64_t archive_event_process(sqlite3_stmt *query) {

@@ -46,6 +46,10 @@ uint64_t archive_event_process(sqlite3_stmt *query);
 uint64_t archive_event_time(sqlite3_stmt *query);
 void archive_event(sqlite3_stmt *query, EventType type, Record *record);
 
+/* Offers the process's longest pauses of that time. */
+void archive_worst(Archive *archive, uint64_t process, uint64_t from_ns, uint64_t to_ns,
+                   Worst *worst);
+
 /* Fills the focus's empty rankings. */
 void archive_sites(Archive *archive, Focus *focus);
 

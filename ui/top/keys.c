@@ -116,17 +116,17 @@ void draw_help(Area area, View *view) {
 static int draw_key(Area area, View *view, int x, const char *key, const char *label,
                     Command command) {
     int width = text_columns(key) + text_columns(label) + 2;
-    if (x + width - 1 > area.width)
+    if (x + width > area.width)
         return x;
     view_add_hotspot(view, area_part(area, x, 0, width, 1), command.action, command.argument);
-    x = draw_format(area, x, 0, STYLE_STRONG, "%s%s", x ? " " : "", key);
-    return draw_format(area, x, 0, STYLE_SELECTED, " %s", label);
+    x = draw_format(area, x, 0, STYLE_STRONG, " %s ", key);
+    return draw_text(area, x, 0, STYLE_SELECTED, label);
 }
 
 #define KEY(key, label, action, argument)                                                          \
     (x = draw_key(area, view, x, key, label, (Command){action, argument}))
 
-static int draw_overlay_keys(Area area, View *view) {
+static void draw_overlay_keys(Area area, View *view) {
     int x = 0;
     if (view->overlay != OVERLAY_HELP)
         KEY("Enter", view->overlay == OVERLAY_SORT ? "Sort" : "Done", DO_ENTER, 0);
@@ -135,7 +135,6 @@ static int draw_overlay_keys(Area area, View *view) {
         x = draw_format(area, x, 0, STYLE_STRONG, "  Filter: %s", view->filter);
         draw_glyph(area, x, 0, STYLE_SELECTED, L' ');
     }
-    return x;
 }
 
 void draw_key_bar(Area area, View *view) {

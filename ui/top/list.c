@@ -123,6 +123,7 @@ static void draw_titles(Table table, View *view) {
 
 void draw_list(Area area, View *view) {
     Table table = table_begin(area, columns, (size_t)view->list.count, view, &view->list);
+    table.tight = area.width < columns[COLUMN_CYCLES].needs;
     draw_titles(table, view);
     while (table_next_row(&table)) {
         draw_row(&table, view->rows[table.row]);

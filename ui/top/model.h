@@ -14,8 +14,8 @@
 typedef enum {
     ENTRY_RUNNING,
     ENTRY_ENDED,
-    ENTRY_GONE,   /* the recording stops, and does not say that the process did */
-    ENTRY_HIDDEN, /* not started yet in a replay, or left out by -p */
+    ENTRY_UNFINISHED, /* the recording stops, and does not say that the process did */
+    ENTRY_HIDDEN,     /* not started yet in a replay, or left out by -p */
 } EntryState;
 
 typedef struct {
@@ -29,7 +29,8 @@ typedef struct {
     pid_t pid;
     char *command;
     uint64_t started_ns;
-    uint64_t seen_ns; /* the moment that the rest describes */
+    uint64_t recorded_ns; /* in a replay, where its recording ends */
+    uint64_t seen_ns;     /* the moment that the rest describes */
     EntryState state;
     Totals totals;
 

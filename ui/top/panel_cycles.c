@@ -22,10 +22,10 @@ void panel_dirty(Area area, const Scene *scene) {
     const Trace *trace = &scene->focus->traces[EVENT_DIRTY];
     char note[96] = "";
     if (trace_count(trace))
-        snprintf(note, sizeof note, "last %s  ┄ limit %s",
+        snprintf(note, sizeof note, "last %s, limit %s",
                  short_count(FIELDS(trace_at(trace, 0), dirty)->pages).text,
                  short_count(FIELDS(trace_at(trace, 0), dirty)->limit_pages).text);
-    Area plot = draw_box(area, "Dirty pages by round", note);
+    Area plot = draw_box(area, "Dirty pages", note);
     if (!trace_count(trace)) {
         draw_placeholder(plot, "No round has read dirty pages.");
         return;

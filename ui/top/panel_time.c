@@ -148,8 +148,8 @@ static void raise_level(Level *level, Level to) {
 static void level_heap(Level *levels, Window window, const Scene *scene) {
     const Totals *totals = &scene->entry->totals;
     const Trace *trace = &scene->focus->traces[EVENT_HEAP];
-    int until = window.columns - 1;
-    levels[until] = (Level){totals->used_bytes, totals->live_bytes, totals->committed_bytes};
+    int until = window.columns;
+    levels[until - 1] = (Level){totals->used_bytes, totals->live_bytes, totals->committed_bytes};
     for (size_t age = 0; age < trace_count(trace) && until >= 0; age++) {
         const Record *record = trace_at(trace, age);
         const struct heap_event *heap = FIELDS(record, heap);

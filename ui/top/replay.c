@@ -53,6 +53,8 @@ struct Replay {
     Ledger pauses, cycles;
     Wanted loaded; /* what the focus holds, at this moment: */
     uint64_t loaded_at_ns;
+    Worst worst; /* of this entry, up to this moment: */
+    uint64_t worst_id, worst_at_ns;
 };
 
 static int compare_keys(const void *left, const void *right) {
@@ -93,8 +95,10 @@ Replay *replay_open(const char *path, const PidSet *only, Model *model, Player *
         archive_process(query, &process);
         if (process.id == 0 || !is_shown(replay, only, &process))
             continue;
-        model_add(model, process.id, process.pid, process.command, process.started_ns)->state =
-            ENTRY_HIDDEN;
+        Entry *entry =
+            model_add(model, process.id, process.pid, process.command, process.started_ns);
+        entry->state = ENTRY_HIDDEN;
+        entry->recorded_ns = process.updated_ns;
         player_cover(player, process.started_ns, process.updated_ns);
         replay->lives = reserve(replay->lives, &replay->capacity, replay->count + 1, sizeof(Life));
         replay->lives[replay->count++] = (Life){.stored = process};
@@ -258,7 +262,7 @@ static Stretch settle_states(Replay *replay, Model *model, bool afresh) {
     for (size_t i = 0; i < replay->count; i++) {
         const StoredProcess *life = &replay->lives[i].stored;
         Entry *entry = &model->entries[i];
-        EntryState before = entry->state, over = life->ended ? ENTRY_ENDED : ENTRY_GONE;
+        EntryState before = entry->state, over = life->ended ? ENTRY_ENDED : ENTRY_UNFINISHED;
         entry->state = model->now_ns >= life->updated_ns  ? over
                        : model->now_ns < life->started_ns ? ENTRY_HIDDEN
                                                           : ENTRY_RUNNING;
@@ -339,46 +343,24 @@ static void read_trace(Replay *replay, Focus *focus, EventType type, Stretch ran
     free(records);
 }
 
-/* Ranks the pauses from the ledger; the records have only a time and a duration. */
-static void rank_pauses(Replay *replay, size_t index, uint64_t until_ns, Worst *worst) {
-    const StoredProcess *life = &replay->lives[index].stored;
-    Ledger *ledger = &replay->pauses;
-    /* While some process runs the ledger is in use, so an earlier run gets one of its own. */
-    Ledger other = {.type = ledger->type, .columns = ledger->columns};
-    Stretch range = {life->started_ns, life->updated_ns};
-    if (ledger->summed && !covers(ledger->range, range))
-        ledger = &other;
-    read_ledger(replay, ledger, range);
-    worst->count = 0;
-    uint64_t least = 0;
-    for (size_t i = 0; i < ledger->count && ledger->lines[i].time_ns <= until_ns; i++) {
-        const Line *line = &ledger->lines[i];
-        if (line->index != index || line->amount < least)
-            continue;
-        Record record = {.sequence = i, .time_ns = line->time_ns, .type = EVENT_PAUSE};
-        record.fields[offsetof(struct pause_event, duration_ns) / sizeof(uint64_t)] = line->amount;
-        worst_offer(worst, &record);
-        if (worst->count == WORST_PAUSES)
-            least = FIELDS(&worst->pauses[WORST_PAUSES - 1], pause)->duration_ns;
-    }
-    free(other.lines);
-}
-
-static void read_worst(Replay *replay, Focus *focus, size_t index, uint64_t until_ns) {
-    rank_pauses(replay, index, until_ns, &focus->worst);
-    for (Record *pause = focus->worst.pauses; pause < focus->worst.pauses + focus->worst.count;
-         pause++) {
-        sqlite3_stmt *query = archive_events(&replay->archive, EVENT_PAUSE, focus->id,
-                                             pause->time_ns, pause->time_ns);
-        while (archive_next(&replay->archive, query))
-            archive_event(query, EVENT_PAUSE, pause);
-    }
-}
-
 uint64_t replay_worst_time(Replay *replay, const Entry *entry) {
-    Worst worst;
-    rank_pauses(replay, find_key(replay, entry->id)->index, UINT64_MAX, &worst);
+    Worst worst = {0};
+    archive_worst(&replay->archive, entry->id, entry->started_ns, entry->recorded_ns, &worst);
     return worst.count ? worst.pauses[0].time_ns : 0;
+}
+
+/* Ranking a whole life means reading all its pauses, so the last ranking is extended if it can be.
+ */
+static void update_worst(Replay *replay, const Entry *entry) {
+    bool stands = replay->worst_id == entry->id;
+    for (size_t i = 0; i < replay->worst.count; i++)
+        stands &= replay->worst.pauses[i].time_ns <= entry->seen_ns;
+    if (!stands)
+        replay->worst.count = 0;
+    archive_worst(&replay->archive, entry->id, stands ? replay->worst_at_ns + 1 : entry->started_ns,
+                  entry->seen_ns, &replay->worst);
+    replay->worst_id = entry->id;
+    replay->worst_at_ns = entry->seen_ns;
 }
 
 void replay_focus(Replay *replay, Model *model, Wanted wanted) {
@@ -407,7 +389,7 @@ void replay_focus(Replay *replay, Model *model, Wanted wanted) {
     }
     replay->loaded_at_ns = now;
     bool details = replay->loaded.details;
-    size_t pauses_before = focus->traces[EVENT_PAUSE].added;
+
     for (EventType type = 0; type < EVENT_TYPES; type++) {
         bool charted = type == EVENT_PHASE || type == EVENT_PAUSE || type == EVENT_ASSIST ||
                        type == EVENT_HEAP;
@@ -420,9 +402,9 @@ void replay_focus(Replay *replay, Model *model, Wanted wanted) {
     focus_list_threads(focus);
     if (!continues) {
         focus_clear_sites(focus, entry);
-        focus->owner.updated_ns = replay->lives[key->index].stored.updated_ns;
+        focus->owner.updated_ns = entry->recorded_ns;
         archive_sites(&replay->archive, focus);
     }
-    if (!continues || focus->traces[EVENT_PAUSE].added != pauses_before)
-        read_worst(replay, focus, key->index, now);
+    update_worst(replay, entry);
+    focus->worst = replay->worst;
 }

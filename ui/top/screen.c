@@ -148,14 +148,15 @@ static void draw_processes(Area area, const Scene *scene, const PidSet *only) {
 }
 
 void describe_model(const Model *model, char *text, size_t size) {
-    size_t running = 0, ended = 0;
+    size_t running = 0, ended = 0, unfinished = 0;
     uint64_t heap = 0, lost = 0;
     for (size_t i = 0; i < model->count; i++) {
         const Entry *entry = &model->entries[i];
         if (entry->state == ENTRY_HIDDEN)
             continue;
         running += entry->state == ENTRY_RUNNING;
-        ended += entry->state != ENTRY_RUNNING;
+        ended += entry->state == ENTRY_ENDED;
+        unfinished += entry->state == ENTRY_UNFINISHED;
         heap = u64_min(heap + (entry->state == ENTRY_RUNNING ? entry->totals.used_bytes : 0),
                        INT64_MAX);
         lost = u64_min(lost + entry->totals.lost_bytes, INT64_MAX);
@@ -163,7 +164,9 @@ void describe_model(const Model *model, char *text, size_t size) {
     char others[2][48] = {"", ""};
     if (ended)
         snprintf(others[0], sizeof others[0], ", %zu ended", ended);
-    if (model->refused)
+    if (unfinished)
+        snprintf(others[1], sizeof others[1], ", %zu unfinished", unfinished);
+    else if (model->refused)
         snprintf(others[1], sizeof others[1], ", %zu unreadable", model->refused);
     snprintf(text, size, "%zu running%s%s  heap %s  lost %s", running, others[0], others[1],
              short_bytes(heap).text, short_bytes(lost).text);
@@ -205,14 +208,16 @@ static void draw_tape(Area line, const Model *model, View *view) {
     Area left = area_take_left(&line, 15), right = area_take_right(&line, 25);
     view_add_hotspot(view, left, DO_FREEZE, 0);
     draw_format(left, 1, 0, STYLE_STRONG, "%s %s",
-                player->playing                            ? "playing"
-                : player->position_ns == player->length_ns ? "the end"
-                                                           : "paused",
+                player->playing         ? "playing"
+                : player_at_end(player) ? "the end"
+                                        : "paused",
                 speed);
     draw_format(right, 1, 0, STYLE_PLAIN, "%.10s %s", format_time(model->now_ns).text,
                 time_of_day(model->now_ns, true).text);
     int last = int_max(line.width - 1, 1);
-    int knob = (int)(fraction(player->position_ns, player->length_ns) * last + 0.5);
+    double played = fraction(u64_less(player->position_ns, player->first_ns),
+                             player->last_ns - player->first_ns);
+    int knob = (int)(played * last + 0.5);
     for (int x = 0; x < line.width; x++) {
         draw_glyph(line, x, 0, x <= knob ? STYLE_MARK : STYLE_DIM,
                    x < knob    ? L'━'

@@ -3,6 +3,7 @@
 
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -12,7 +13,15 @@
 
 #include "ui/common/units.h"
 
-enum { DEFAULT = -1, ESCAPE_WAIT_MS = 25, CONTROL_L = 12 };
+enum { DEFAULT = -1, ESCAPE_WAIT_MS = 25, CONTROL_L = 12, KEY_WIDE_MOUSE = KEY_MAX + 1000 };
+
+/* xterm's first mouse protocol ends at column 223, yet it is the one that curses uses under tmux
+ * and screen. There we ask for the later one, and read it ourselves. */
+#define OLD_MOUSE_PREFIX "\033[M"
+#define WIDE_MOUSE_PREFIX "\033[<"
+#define WIDE_MOUSE_ON "\033[?1006h"
+#define MOUSE_OFF "\033[?1006l\033[?1000l"
+enum { WIDE_LEFT_BUTTON = 0, WIDE_WHEEL_UP = 64, WIDE_WHEEL_DOWN = 65 };
 
 /* Only the terminal's eight colours, so that the user's theme applies. */
 static const struct {
@@ -36,14 +45,19 @@ static const struct {
 
 static SCREEN *screen;
 static bool coloured;
+static bool stale; /* curses may no longer hold what was last shown */
 
 /* endwin is not safe in a signal handler, so what it would do is prepared beforehand. */
 static struct termios first_modes;
 static char farewell[256];
 
+static void send(const char *codes) {
+    (void)!write(STDOUT_FILENO, codes, strlen(codes));
+}
+
 static void restore_and_die(int signal) {
     if (tcgetpgrp(STDOUT_FILENO) == getpgrp()) {
-        (void)!write(STDOUT_FILENO, farewell, strlen(farewell));
+        send(farewell);
         tcsetattr(STDOUT_FILENO, TCSANOW, &first_modes);
     }
     raise(signal);
@@ -53,7 +67,7 @@ static void prepare_farewell(void) {
     static const char *const steps[] = {"sgr0", "cnorm", "rmkx", "rmcup"};
     size_t length = 0;
     if (has_mouse())
-        length = (size_t)snprintf(farewell, sizeof farewell, "\033[?1006l\033[?1000l");
+        length = (size_t)snprintf(farewell, sizeof farewell, MOUSE_OFF);
     for (size_t i = 0; i < sizeof steps / sizeof steps[0] && length < sizeof farewell; i++) {
         const char *step = tigetstr(steps[i]);
         /* From '$' on, a capability asks for a delay. */
@@ -76,6 +90,16 @@ static void catch_fatal_signals(void) {
     }
 }
 
+static void start_mouse(void) {
+    mousemask(BUTTON1_PRESSED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
+    mouseinterval(0);
+    const char *prefix = tigetstr("kmous");
+    if (prefix && strcmp(prefix, OLD_MOUSE_PREFIX) == 0) {
+        define_key(WIDE_MOUSE_PREFIX, KEY_WIDE_MOUSE);
+        send(WIDE_MOUSE_ON);
+    }
+}
+
 bool terminal_open(Error *error) {
     tcgetattr(STDOUT_FILENO, &first_modes);
     screen = newterm(NULL, stdout, stdin);
@@ -86,10 +110,12 @@ bool terminal_open(Error *error) {
                          name ? name : "");
     }
     atexit(terminal_close);
-    mousemask(BUTTON1_PRESSED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
+    /* Until it has been suspended once, ncurses makes a write for every move of the cursor. */
+    endwin();
+    refresh();
+    start_mouse();
     prepare_farewell();
     catch_fatal_signals();
-    mouseinterval(0);
     cbreak();
     noecho();
     curs_set(0);
@@ -107,6 +133,8 @@ bool terminal_open(Error *error) {
 void terminal_close(void) {
     if (!screen)
         return;
+    if (has_mouse())
+        send(MOUSE_OFF);
     endwin();
     delscreen(screen);
     screen = NULL;
@@ -117,10 +145,19 @@ Area terminal_begin(Canvas *canvas) {
     return canvas_reset(canvas, COLS, LINES);
 }
 
+/* Handing a cell to curses costs more than drawing it, so unchanged ones are skipped. */
 void terminal_show(const Canvas *canvas) {
+    static Canvas shown;
+    stale |= shown.width != canvas->width || shown.height != canvas->height;
+    if (stale)
+        canvas_reset(&shown, canvas->width, canvas->height);
     for (int y = 0; y < canvas->height; y++) {
         for (int x = 0; x < canvas->width; x++) {
             Cell cell = canvas->cells[y * canvas->width + x];
+            Cell *old = &shown.cells[y * canvas->width + x];
+            if (!stale && cell.glyph == old->glyph && cell.style == old->style)
+                continue;
+            *old = cell;
             if (!cell.glyph)
                 continue;
             cchar_t character;
@@ -130,6 +167,7 @@ void terminal_show(const Canvas *canvas) {
             mvadd_wch(y, x, &character);
         }
     }
+    stale = false;
     refresh();
 }
 
@@ -144,6 +182,23 @@ static Input read_mouse(void) {
                    .y = event.y};
 }
 
+/* The rest of the report is "BUTTON;X;Y", then M for a press or m for a release. */
+static Input read_wide_mouse(void) {
+    int numbers[3] = {0}, count = 0, key;
+    timeout(ESCAPE_WAIT_MS);
+    while (((key = getch()) >= '0' && key <= '9') || (key == ';' && count < 2)) {
+        if (key == ';')
+            count++;
+        else
+            numbers[count] = int_min(numbers[count] * 10 + key - '0', SHRT_MAX);
+    }
+    timeout(0);
+    if (key == 'M' && (numbers[0] == WIDE_WHEEL_UP || numbers[0] == WIDE_WHEEL_DOWN))
+        return (Input){.kind = INPUT_WHEEL, .y = numbers[0] == WIDE_WHEEL_UP ? -1 : 1};
+    bool pressed = key == 'M' && numbers[0] == WIDE_LEFT_BUTTON;
+    return (Input){pressed ? INPUT_CLICK : INPUT_REDRAW, .x = numbers[1] - 1, .y = numbers[2] - 1};
+}
+
 Input terminal_read(uint64_t wait_ns) {
     int key = getch();
     if (key == ERR && wait_ns) {
@@ -153,11 +208,13 @@ Input terminal_read(uint64_t wait_ns) {
             return (Input){.kind = INPUT_CLOSED};
         key = getch();
     }
-    if (key == KEY_MOUSE)
-        return read_mouse();
+    if (key == KEY_MOUSE || key == KEY_WIDE_MOUSE)
+        return key == KEY_MOUSE ? read_mouse() : read_wide_mouse();
     if (key == CONTROL_L)
         clearok(curscr, TRUE);
-    if (key == KEY_RESIZE || key == CONTROL_L)
+    if (key == KEY_RESIZE || key == CONTROL_L) {
+        stale = true;
         return (Input){.kind = INPUT_REDRAW};
+    }
     return (Input){.kind = key == ERR ? INPUT_NONE : INPUT_KEY, .key = key};
 }

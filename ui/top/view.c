@@ -80,7 +80,7 @@ static bool matches(const Entry *entry, const char *filter) {
     return strncmp(pid, filter, strlen(filter)) == 0;
 }
 
-void view_arrange(View *view, const Model *model) {
+static void order_rows(View *view, const Model *model) {
     Scroll *list = &view->list;
     view->rows = reserve(view->rows, &view->row_capacity, model->count + 1, sizeof(Entry *));
     list->count = 0;
@@ -98,6 +98,15 @@ void view_arrange(View *view, const Model *model) {
     view->page = PAGE_PROCESSES;
     list->cursor = int_clamp(list->cursor, 0, list->count - 1);
     view->selected = list->count ? view->rows[list->cursor]->id : 0;
+}
+
+void view_arrange(View *view, const Model *model) {
+    order_rows(view, model);
+    /* On the pages of one process, the tape is that process's life. */
+    const Entry *entry = view->page == PAGE_PROCESSES ? NULL : view_entry(view);
+    if (view->player)
+        player_confine(view->player, entry ? entry->started_ns : 0,
+                       entry ? u64_max(entry->recorded_ns, entry->started_ns) : UINT64_MAX);
 }
 
 void view_free(View *view) {
@@ -219,7 +228,7 @@ static void edit_filter(View *view, Command command) {
 static void play_or_pause(View *view) {
     Player *player = view->player;
     player->playing = !player->playing;
-    if (player->playing && player->position_ns == player->length_ns)
+    if (player->playing && player_at_end(player))
         player_go_to(player, view_entry(view) ? view_entry(view)->started_ns : 0);
 }
 
@@ -230,12 +239,11 @@ static void move_tape(View *view, Command command) {
     } else if (command.action == DO_SPEED) {
         player_change_speed(player, command.argument);
     } else if (command.action == DO_SEEK) {
-        /* A fitted span would shrink on the way back, and the start would never be reached. */
+        /* A fitted span would shrink on the way back, and the steps with it. */
         view->span_ns = spans_ns[span_step(view)];
         player_skip(player, (int64_t)(view->span_ns / 10) * command.argument);
     } else {
-        player->position_ns =
-            (uint64_t)((unsigned __int128)player->length_ns * (unsigned)command.argument / 1000);
+        player_wind(player, (unsigned)command.argument);
     }
 }
 

@@ -64,9 +64,8 @@ Formatted time_of_day(uint64_t unix_ns, bool milliseconds) {
 }
 
 const char *entry_phase(const Entry *entry) {
-    if (entry->state == ENTRY_RUNNING)
-        return catalog_word(UNIT_PHASE, entry->totals.phase)->text;
-    return entry->state == ENTRY_ENDED ? "ended" : "gone";
+    return entry->state == ENTRY_ENDED ? "ended"
+                                       : catalog_word(UNIT_PHASE, entry->totals.phase)->text;
 }
 
 Style phase_style(uint64_t phase) {
@@ -158,11 +157,12 @@ bool table_next_row(Table *table) {
 
 Area table_space(Table *table) {
     const Column *column = &table->columns[table->column++];
-    int x = table->x, width = column->width ? abs(column->width) : table->area.width - x;
     if (column->needs > table->area.width)
-        width = 0;
-    else
-        table->x += width + 1;
+        return area_part(table->area, 0, 0, 0, 0);
+    int x = table->x + (table->x && table->after_number && column->width <= 0 && !table->tight);
+    int width = column->width ? abs(column->width) : table->area.width - x;
+    table->x = x + width + 1;
+    table->after_number = column->width > 0;
     return area_part(row_area(table), x, 0, width, 1);
 }
 

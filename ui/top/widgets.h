@@ -47,6 +47,8 @@ typedef struct {
     const Scroll *scroll;
     int row, first, end;
     int column, x;
+    bool after_number; /* the last cell was aligned right */
+    bool tight;        /* no extra gap parts such a cell from text after it */
 } Table;
 
 /* Draws the titles, which end with a column of width 0. With a scroll, the table has a cursor and
