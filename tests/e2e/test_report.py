@@ -81,6 +81,15 @@ def test_mmu_agrees_with_trying_every_window(history, round):
         assert utilisation((point["start_ns"] - EPOCH) // tick) == pytest.approx(least, abs=1e-4)
 
 
+def test_mmu_finds_a_cluster_among_thousands_of_pauses(history):
+    process = history.process(end=100 * SECOND)
+    history.db.execute("BEGIN")
+    for at in [*range(1, 3000), 1022.1, 1022.2, 1022.3]:
+        history.event("pause", process, int(at * 20 * MS), duration_ns=MS)
+    history.db.execute("COMMIT")
+    assert figures(history)["mmu_10ms"] == pytest.approx(0.6)
+
+
 def test_one_long_assist_slice_counts_whole(history):
     history.event("assist", history.process(), SECOND, busy_ns=900 * US, span_ns=10 * MS,
                   longest_ns=800 * US)

@@ -4,9 +4,10 @@
 
 #include "ui/export/events.h"
 #include "ui/report/leaks.h"
+#include "ui/report/mmu.h"
 #include "ui/report/percentiles.h"
 
-enum { WINDOWS = 13, PLOT_COLUMNS = 420, PLOTTED_PROCESSES = 3 };
+enum { PLOT_COLUMNS = 420, PLOTTED_PROCESSES = 3 };
 
 /* The last of each takes the words that a newer library may write. */
 enum { KINDS = PAUSE_KIND_WORDS + 1, TRIGGERS = TRIGGER_WORDS + 1, SCOPES = SCOPE_WORDS + 1 };

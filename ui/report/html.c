@@ -106,13 +106,15 @@ void render_html(FILE *out, const Report *report, const Report *other) {
     if (!other)
         write_findings(out, report);
     Tables tables = tables_for(report, other);
-    for (size_t i = 0; other && i < tables.count; i++)
-        write_table(out, &tables.tables[i]);
+    for (size_t i = 0; i < tables.count; i++)
+        if (tables.tables[i].leading)
+            write_table(out, &tables.tables[i]);
     fputs("<div class=\"plots\">\n", out);
     plots_write(out, report, other);
     fputs("</div>\n", out);
-    for (size_t i = 0; !other && i < tables.count; i++)
-        write_table(out, &tables.tables[i]);
+    for (size_t i = 0; i < tables.count; i++)
+        if (!tables.tables[i].leading)
+            write_table(out, &tables.tables[i]);
     tables_free(&tables);
     if (!other)
         write_stacks(out, &report->leaks);

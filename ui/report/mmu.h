@@ -25,8 +25,12 @@ typedef struct {
     int64_t start_ns, lost_ns;
 } Window;
 
-/* The window of this length that loses most to pauses, and to the assists of any one thread. */
-Window mmu_worst_window(const Timeline *pauses, const Timeline *threads, size_t thread_count,
-                        int64_t length_ns);
+/* The lengths are 1, 2 and 5 times each power of ten, from 1 ms to 10 s. */
+enum { WINDOWS = 13, WINDOWS_IN_DECADE = 3 };
+int64_t mmu_window_ns(size_t index);
+
+/* The window of each length that loses most to pauses, and to the assists of any one thread. */
+void mmu_worst_windows(const Timeline *pauses, const Timeline *threads, size_t thread_count,
+                       Window worst[WINDOWS]);
 
 #endif

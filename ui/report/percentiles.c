@@ -15,7 +15,7 @@ void durations_add(Durations *durations, uint64_t ns) {
 
 /* The value that would be at `rank` after sorting. Equal values are common, and cost no more. */
 static uint64_t select_rank(uint64_t *values, size_t count, size_t rank) {
-    for (size_t low = 0, high = count;;) {
+    for (size_t low = 0, high = count; low + 1 < high;) {
         uint64_t pivot = values[low + (size_t)random() % (high - low)];
         size_t less = low, more = high;
         for (size_t i = low; i < more;) {
@@ -32,6 +32,7 @@ static uint64_t select_rank(uint64_t *values, size_t count, size_t rank) {
         else
             low = more;
     }
+    return values[rank];
 }
 
 typedef struct {

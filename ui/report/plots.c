@@ -59,7 +59,7 @@ static void plot_pauses(FILE *out, const Report *report, Axis lengths, const cha
 }
 
 static void name_runs(Plot *plot, const Report *const runs[2]) {
-    for (size_t i = 0; runs[1] && i < 2; i++)
+    for (size_t i = 0; i < 2 && runs[i] && runs[1]; i++)
         plot->keys[i] = runs[i]->name;
 }
 

@@ -4,6 +4,7 @@
 
 #include "ui/report/analysis.h"
 
-void plots_write(FILE *out, const Report *report, const Report *other);
+void plots_write(FILE *out, const Report *report, const Report *other)
+    __attribute__((nonnull(1, 2)));
 
 #endif

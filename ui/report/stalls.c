@@ -4,11 +4,6 @@
 #include <search.h>
 #include <stdlib.h>
 
-#include "ui/report/mmu.h"
-
-static const uint64_t WINDOW_MS[WINDOWS] = {1,   2,   5,    10,   20,   50,   100,
-                                            200, 500, 1000, 2000, 5000, 10000};
-
 typedef struct {
     Timeline pauses, *threads;
     size_t thread_count, thread_capacity;
@@ -90,14 +85,12 @@ static bool take_assist(void *context, const Event *event) {
     return true;
 }
 
-static void measure_window(Utilisation *least, const Selected *process, const Stalled *stalled,
-                           uint64_t longest_slice_ns) {
+static void offer_window(Utilisation *least, Window worst, const Selected *process,
+                         const Stalled *stalled, uint64_t longest_slice_ns) {
     int64_t length = (int64_t)least->length_ns;
     int64_t first = (int64_t)process->from_ns, last = (int64_t)process->to_ns - length;
     if (last < first)
         return;
-    Window worst =
-        mmu_worst_window(&stalled->pauses, stalled->threads, stalled->thread_count, length);
     /* Spreading assists over their span hides that the longest slice was in one piece. */
     int64_t slice = longest_slice_ns < least->length_ns ? (int64_t)longest_slice_ns : length;
     if (slice > worst.lost_ns)
@@ -157,14 +150,17 @@ bool stalls_analyse(Report *report, Error *error) {
                 events_read(selection, assists, take_assist, &reading, error) &&
                 read_longest_pause(report, error);
     summarize_pauses(report, reading.durations);
-    for (size_t window = 0; window < WINDOWS; window++) {
-        report->mmu[window].length_ns = WINDOW_MS[window] * MILLISECOND;
-        for (size_t i = 0; i < selection->count; i++)
-            measure_window(&report->mmu[window], &selection->processes[i], &reading.processes[i],
-                           report->accounts[i].longest_slice_ns);
+    for (size_t window = 0; window < WINDOWS; window++)
+        report->mmu[window].length_ns = (uint64_t)mmu_window_ns(window);
+    for (size_t i = 0; i < selection->count; i++) {
+        Stalled *stalled = &reading.processes[i];
+        Window worst[WINDOWS];
+        mmu_worst_windows(&stalled->pauses, stalled->threads, stalled->thread_count, worst);
+        for (size_t window = 0; window < WINDOWS; window++)
+            offer_window(&report->mmu[window], worst[window], &selection->processes[i], stalled,
+                         report->accounts[i].longest_slice_ns);
+        free_stalled(stalled);
     }
-    for (size_t i = 0; i < selection->count; i++)
-        free_stalled(&reading.processes[i]);
     for (size_t kind = 0; kind < KINDS; kind++)
         free(reading.durations[kind].values);
     free(reading.processes);

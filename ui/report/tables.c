@@ -8,7 +8,7 @@
 #include "ui/common/text.h"
 #include "ui/report/figures.h"
 
-enum { SHOWN_SITES = 10, SHOWN_PROCESSES = 10, WINDOWS_IN_DECADE = 3 };
+enum { SHOWN_SITES = 10, SHOWN_PROCESSES = 10 };
 
 static void add_cells(Table *table, const char *const *cells, size_t count) {
     table->cells = reserve(table->cells, &table->capacity, table->count + count, sizeof(char *));
@@ -87,7 +87,7 @@ static Table trigger_table(const Report *report) {
 
 static Table leak_table(const Report *report) {
     Table table = {"Leak sites (estimates, over each process's whole life)", "rrrrl",
-                   .headed = true};
+                   .headed = true, .leading = true};
     ROW(&table, "lost", "rate", "reclaimed", "kept", "allocated in");
     for (size_t i = 0; i < report->leaks.count && i < SHOWN_SITES; i++) {
         const Ranked *site = report->leaks.sites[i];
@@ -165,7 +165,7 @@ static Formatted format_change(Style style, double from, double to) {
 }
 
 static Table figure_comparison(const Report *report, const Report *other) {
-    Table table = {"Side by side", "lrrr", .headed = true};
+    Table table = {"Side by side", "lrrr", .headed = true, .leading = true};
     Figure first[FIGURES], second[FIGURES];
     figures_of(report, first);
     figures_of(other, second);
@@ -196,7 +196,7 @@ static uint64_t lost_in_function(const Ranking *ranking, size_t count, const Ran
 }
 
 static Table leak_comparison(const Report *report, const Report *other) {
-    Table table = {"Bytes lost, by function (estimates)", "rrrl", .headed = true};
+    Table table = {"Bytes lost, by function (estimates)", "rrrl", .headed = true, .leading = true};
     ROW(&table, report->name, other->name, "change", "allocated in");
     for (int side = 0; side < 2; side++) {
         const Ranking *ranking = side ? &other->leaks : &report->leaks;

@@ -10,6 +10,7 @@ typedef struct {
     const char *title;
     const char *alignment; /* 'l' or 'r' for each column */
     bool headed;           /* the first row names the columns */
+    bool leading;          /* on the page, it comes before the plots */
     char **cells;          /* row after row */
     size_t count, capacity;
 } Table;
