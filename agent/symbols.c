@@ -306,6 +306,9 @@ bool symbols_resolve(Symbols *symbols, SymbolOwner owner, const Module *modules,
             answer = ask(helper, &question, deadline_ms, &late);
         }
         push_frames(stack, frame, answer);
+        /* Only libc's start-up lies beyond, and its debug information is slow to unpack. */
+        if (strcmp(stack->frames[stack->depth - 1].function, "main") == 0)
+            break;
     }
     return !late;
 }

@@ -27,7 +27,7 @@ typedef struct {
 
 typedef struct {
     size_t depth;
-    Frame frames[STACK_FRAMES]; /* the allocator's caller is first */
+    Frame frames[STACK_FRAMES]; /* from the allocator's caller to main */
 } Stack;
 
 /* The process whose sites are named. These must come from the kernel, not from its memory. */

@@ -18,9 +18,6 @@
 /* Using this is what pulls the file, and so its constructor, out of an archive. */
 const char HELPER_NAME[] = "isogc-symbols";
 
-/* Debug information of a few gigabytes fits; a compressed section that claims more does not. */
-static const struct rlimit MOST_MEMORY = {8ULL << 30, 8ULL << 30};
-
 static bool give_up_rights(uid_t uid, gid_t gid) {
     if (fchdir(HELPER_ROOT) != 0)
         return false;
@@ -53,7 +50,8 @@ __attribute__((constructor)) static void become_helper(int argc, char **argv) {
     closefrom(HELPER_ROOT + 1);
     prctl(PR_SET_NAME, HELPER_NAME);
 #ifndef __SANITIZE_ADDRESS__
-    setrlimit(RLIMIT_DATA, &MOST_MEMORY);
+    /* Debug information of a few gigabytes fits; a compressed section that claims more does not. */
+    setrlimit(RLIMIT_DATA, &(struct rlimit){8ULL << 30, 8ULL << 30});
 #endif
     if (!give_up_rights((uid_t)strtoul(argv[1], NULL, 10), (gid_t)strtoul(argv[2], NULL, 10)))
         _exit(1);
