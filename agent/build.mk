@@ -20,3 +20,10 @@ $(TOOLS): $(call objects,$(TOOLS_SOURCES))
 
 $(BUILD)/bin/isogc-agent: $(call objects,agent/main.c agent/server.c) $(TOOLS)
 	$(LINK_TOOL) -lmicrohttpd
+
+UNIT_TESTS += $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/agent/test_*.c))
+TEST_PACKAGES += prometheus sqlite3 util-linux
+
+$(BUILD)/tests/agent/test_%: $(BUILD)/obj/tests/unit/agent/test_%.o \
+    $(call objects,tests/producer/producer.c) $(TOOLS)
+	$(LINK_TOOL) -lcmocka

@@ -23,16 +23,17 @@
 
 #define SCAN_PERIOD_NS (500 * MILLISECOND)
 #define FLUSH_PERIOD_NS (200 * MILLISECOND)
-#define PENDING_BUDGET (24 * MEBIBYTE)
+#define PENDING_BUDGET (20 * MEBIBYTE)
 #define EARLY_FLUSH_BYTES (2 * MEBIBYTE)
 
 enum {
     SHORTEST_WAIT_MS = 1,
     LONGEST_WAIT_MS = 25,
-    BUSY_RING = SHM_RING_RECORDS / 16, /* records in one step that call for shorter waits */
-    FAIR_SHARE = 64, /* records that a process may have pending whatever the others have */
+    BUSY_RING = SHM_RING_RECORDS / 64, /* records in one step that call for shorter waits */
+    FAIR_SHARE = 32, /* records that a process may have pending whatever the others have */
     EXITS_PER_STEP = 256,
     CALLS_PER_STEP = 256,
+    MISSES_PER_SCAN = 32, /* fruitless searches for an instance that a probe named */
 };
 
 struct Recorder {
@@ -45,6 +46,7 @@ struct Recorder {
     size_t retired_bytes, pending_bytes; /* the second includes the first */
     uint64_t scan_at_ns, flush_at_ns;
     uint64_t last_unknown_instance, unidentified_events;
+    unsigned misses;
     int wait_ms;
     bool said_refused;
     Summary summary;
@@ -122,6 +124,7 @@ static void drop_stale_copies(Recorder *recorder) {
 static void scan(Recorder *recorder) {
     Discovery *discovery = &recorder->discovery;
     size_t known = discovery->count;
+    recorder->misses = 0;
     if (recorder->settings.inbox)
         discovery_check(discovery);
     else
@@ -155,10 +158,11 @@ static Track *track_of(Recorder *recorder, const Message *message) {
     Process **found = tfind(&key, &recorder->by_instance, compare_instances);
     if (found)
         return (*found)->user;
-    if (message->instance == recorder->last_unknown_instance)
+    if (message->instance == recorder->last_unknown_instance || recorder->misses >= MISSES_PER_SCAN)
         return NULL;
     recorder->last_unknown_instance = message->instance;
     Process *process = discovery_look_at(&recorder->discovery, key.identity.pid);
+    recorder->misses += !process;
     if (!process)
         return NULL;
     follow(recorder, process);
@@ -291,12 +295,13 @@ Recorder *recorder_open(const RecorderSettings *settings) {
 
 bool recorder_step(Recorder *recorder, int descriptor) {
     const RecorderSettings *settings = &recorder->settings;
+    bool heeds_probes = settings->kernel && recorder->misses < MISSES_PER_SCAN;
     enum { CALLER, INBOX, EXITS, KERNEL, SOURCES };
     struct pollfd sources[SOURCES] = {
         [CALLER] = {descriptor, POLLIN, 0},
         [INBOX] = {settings->inbox ? settings->inbox->ready : -1, POLLIN, 0},
         [EXITS] = {recorder->exits, POLLIN, 0},
-        [KERNEL] = {settings->kernel ? kernel_descriptor(settings->kernel) : -1, POLLIN, 0}};
+        [KERNEL] = {heeds_probes ? kernel_descriptor(settings->kernel) : -1, POLLIN, 0}};
     poll(sources, SOURCES, recorder->wait_ms);
 
     uint64_t now = now_monotonic_ns();

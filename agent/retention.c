@@ -89,8 +89,7 @@ static bool roll_up(sqlite3 *db, sqlite3_str *sql, long long before) {
     }
     sqlite3_str_appendf(sql,
                         "DELETE FROM pause_cause WHERE time_ns < %lld;"
-                        "INSERT INTO setting VALUES ('pruned_before_ns', %lld)"
-                        " ON CONFLICT DO UPDATE SET value = max(value, excluded.value);",
+                        "REPLACE INTO setting VALUES ('pruned_before_ns', %lld);",
                         before, before);
     return true;
 }
@@ -153,7 +152,7 @@ static bool plan(sqlite3 *db, const Retention *retention, uint64_t now_ns, sqlit
     long long summaries_from = ago(now_ns, retention->summary_age_ns);
     long long events_from = ago(now_ns, too_big ? 0 : retention->event_age_ns);
     return roll_up(db, sql, events_from > summaries_from ? events_from : summaries_from) ||
-           (too_big && drop_future(db, sql, (long long)(now_ns + MINUTE))) ||
+           (too_big && drop_future(db, sql, (long long)now_ns + (long long)MINUTE)) ||
            forget(db, sql, too_big ? events_from : summaries_from);
 }
 

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "ui/common/text.h"
+#include "ui/common/units.h"
 
 enum { ROWS_PER_INSERT = 32, EVENT_KEY_COLUMNS = 4, NAME_BYTES = 2048 };
 
@@ -138,10 +139,20 @@ static uint64_t execute(Store *store, sqlite3_stmt *statement) {
 }
 
 void store_begin(Store *store) {
-    store->failed = false;
+    /* Another file may have taken the name, and with it the name of our log. */
+    int moved = 0;
+    sqlite3_file_control(store->db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    store->failed = moved;
+    if (moved) {
+        error_set(&store->error, "%s was deleted or moved; restart to record again",
+                  sqlite3_db_filename(store->db, "main"));
+        return;
+    }
     check(store, sqlite3_exec(store->db, "BEGIN IMMEDIATE", NULL, NULL, NULL));
     store->horizon_ns = (uint64_t)history_number(
         store->db, "SELECT value FROM setting WHERE name = 'pruned_before_ns'", 0);
+    if (store->horizon_ns > now_unix_ns()) /* set while the clock was wrong */
+        store->horizon_ns = 0;
 }
 
 bool store_commit(Store *store, Error *error) {
@@ -187,9 +198,8 @@ static void prepare_insert(Store *store, const EventInfo *event, size_t rows,
 }
 
 /* Inserts 1 or ROWS_PER_INSERT records of one type. Returns how many were new. */
-static uint64_t insert_rows(Store *store, uint64_t process, const Record *const *records,
-                            size_t rows) {
-    uint32_t type = records[0]->type;
+static uint64_t insert_rows(Store *store, uint64_t process, size_t type,
+                            const Record *const *records, size_t rows) {
     const EventInfo *event = &catalog_events[type];
     sqlite3_stmt **insert = rows == 1 ? &store->insert_one[type] : &store->insert_many[type];
     if (!*insert)
@@ -206,7 +216,7 @@ static uint64_t insert_rows(Store *store, uint64_t process, const Record *const 
 }
 
 static uint64_t insert_records(Store *store, uint64_t process, const Update *update) {
-    const Record *waiting[EVENT_TYPES][ROWS_PER_INSERT];
+    const Record *waiting[EVENT_TYPES][ROWS_PER_INSERT] = {0};
     size_t counts[EVENT_TYPES] = {0};
     uint64_t stored = 0;
     for (size_t i = 0; i < update->record_count; i++) {
@@ -215,13 +225,14 @@ static uint64_t insert_records(Store *store, uint64_t process, const Update *upd
             continue;
         waiting[record->type][counts[record->type]++] = record;
         if (counts[record->type] == ROWS_PER_INSERT) {
-            stored += insert_rows(store, process, waiting[record->type], ROWS_PER_INSERT);
+            stored +=
+                insert_rows(store, process, record->type, waiting[record->type], ROWS_PER_INSERT);
             counts[record->type] = 0;
         }
     }
     for (size_t type = 0; type < EVENT_TYPES; type++)
         for (size_t i = 0; i < counts[type]; i++)
-            stored += insert_rows(store, process, &waiting[type][i], 1);
+            stored += insert_rows(store, process, type, &waiting[type][i], 1);
     return stored;
 }
 

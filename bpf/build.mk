@@ -13,10 +13,11 @@ $(BUILD)/obj/bpf/isogc.bpf.o: bpf/isogc.bpf.c
 	$(BPF_CC) -target bpf -ffreestanding -O2 -g -Wall -D__TARGET_ARCH_$(BPF_ARCH) -I. \
 	    -I/usr/include/$(shell $(CC) -print-multiarch) -MMD -MP -c $< -o $@
 
-# Linking drops the DWARF and keeps the BTF.
+# Linking drops the DWARF and keeps the BTF. The header is not ours to lint.
 $(BPF_SKELETON): $(BUILD)/obj/bpf/isogc.bpf.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen object $(<:.o=.linked.o) $<
-	(echo '#pragma GCC system_header'; $(BPFTOOL) gen skeleton $(<:.o=.linked.o) name isogc_bpf) >$@
+	(printf '#pragma GCC system_header\n// NOLINTBEGIN\n' && \
+	    $(BPFTOOL) gen skeleton $(<:.o=.linked.o) name isogc_bpf && echo '// NOLINTEND') >$@
 
 $(call objects,agent/kernel.c): $(BPF_SKELETON)

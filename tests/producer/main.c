@@ -7,14 +7,17 @@
  *   say         print the pid                    wait          until stdin has a line or ends
  *   exit=N      exit with that code              kill          die of SIGKILL
  *   descriptor=N  move the memfd                 name=TEXT     as the first argument: the command
+ *   slow_pause=N  a real pause, which faults in N pages and waits for a second thread
  *
  * For a dashboard to look at: producer lose=1M rate=50 cycles=100000 */
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -57,6 +60,30 @@ static void write_cycles(uint64_t count) {
     }
 }
 
+/* Waits for the CPU, if another task wants it. */
+static void *work_a_while(void *thread_id) {
+    for (int turn = 0; turn < 8; turn++)
+        sched_yield();
+    *(uint64_t *)thread_id = (uint64_t)gettid();
+    return NULL;
+}
+
+static void slow_pause(size_t pages) {
+    uint64_t last, own;
+    pthread_t thread;
+    size_t bytes = pages * (size_t)getpagesize();
+    void *fresh = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    EMIT(&producer, phase, PHASE, .phase = PHASE_PAUSE);
+    uint64_t began = now_monotonic_ns();
+    pthread_create(&thread, NULL, work_a_while, &last);
+    pthread_join(thread, NULL);
+    uint64_t stopped = now_monotonic_ns();
+    memset(fresh, 1, bytes);
+    work_a_while(&own);
+    EMIT(&producer, pause, PAUSE, .duration_ns = now_monotonic_ns() - began,
+         .stop_ns = stopped - began, .last_thread = last);
+}
+
 /* Until the time has passed, or the descriptor is readable. */
 static void idle(uint64_t ns, int descriptor) {
     struct pollfd input = {descriptor, POLLIN};
@@ -85,6 +112,23 @@ static void continue_in_child(const char *command) {
     start(command, parent_instance);
 }
 
+static bool run_counted(const char *name, uint64_t number) {
+    if (strcmp(name, "cycles") == 0) {
+        write_cycles(number);
+    } else if (strcmp(name, "descriptor") == 0) {
+        dup3(producer.memfd, (int)number, O_CLOEXEC);
+        close(producer.memfd);
+        producer.memfd = (int)number;
+    } else if (strcmp(name, "slow_pause") == 0) {
+        slow_pause(number);
+    } else if (strcmp(name, "exit") == 0) {
+        exit((int)number);
+    } else {
+        return false;
+    }
+    return true;
+}
+
 static bool run_setting(const char *name, const char *value) {
     uint64_t number;
     if (strcmp(name, "name") == 0)
@@ -99,18 +143,8 @@ static bool run_setting(const char *name, const char *value) {
         producer.shared->gauges.mode = MODE_OBSERVE;
         producer.shared->gauges.stood_down = catalog_find_word(UNIT_NOTICE, value);
         EMIT(&producer, notice, NOTICE, producer.shared->gauges.stood_down);
-    } else if (!parse_count(value, INT32_MAX, &number)) {
-        return false;
-    } else if (strcmp(name, "cycles") == 0) {
-        write_cycles(number);
-    } else if (strcmp(name, "descriptor") == 0) {
-        dup3(producer.memfd, (int)number, O_CLOEXEC);
-        close(producer.memfd);
-        producer.memfd = (int)number;
-    } else if (strcmp(name, "exit") == 0) {
-        exit((int)number);
     } else {
-        return false;
+        return parse_count(value, INT32_MAX, &number) && run_counted(name, number);
     }
     return true;
 }

@@ -62,10 +62,11 @@ void producer_close(Producer *producer) {
 static void send_memfd(int memfd, const char *name, size_t length) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     memcpy(address.sun_path + 1, name, length);
-    struct {
+    union {
         struct cmsghdr header;
-        int memfd;
-    } control = {{CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}, memfd};
+        char bytes[CMSG_SPACE(sizeof(int))];
+    } control = {{CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&control.header), &memfd, sizeof memfd);
     struct iovec byte = {"", 1};
     struct msghdr message = {.msg_iov = &byte,
                              .msg_iovlen = 1,

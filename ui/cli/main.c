@@ -44,7 +44,7 @@ static int dispatch(int argc, char **argv) {
     }
     const char *name = argv[0];
     for (size_t i = 0; i < COMMAND_COUNT; i++)
-        if (strcasecmp(name, commands[i].name) == 0 && commands[i].run)
+        if (strcasecmp(name, commands[i].name) == 0)
             return commands[i].run(argc, argv);
     if (strcasecmp(name, "help") == 0 || strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0)
         print_help(stdout);
