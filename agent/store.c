@@ -198,14 +198,14 @@ static void prepare_insert(Store *store, const EventInfo *event, size_t rows,
 }
 
 /* Inserts 1 or ROWS_PER_INSERT records of one type. Returns how many were new. */
-static uint64_t insert_rows(Store *store, uint64_t process, size_t type,
-                            const Record *const *records, size_t rows) {
+static uint64_t insert_rows(Store *store, uint64_t process, size_t type, const Record *records,
+                            const size_t *indices, size_t rows) {
     const EventInfo *event = &catalog_events[type];
     sqlite3_stmt **insert = rows == 1 ? &store->insert_one[type] : &store->insert_many[type];
     if (!*insert)
         prepare_insert(store, event, rows, insert);
     for (size_t row = 0; row < rows; row++) {
-        const Record *record = records[row];
+        const Record *record = &records[indices[row]];
         int first = 1 + (int)(row * (EVENT_KEY_COLUMNS + event->field_count));
         uint64_t key[EVENT_KEY_COLUMNS] = {record->time_ns, process, record->sequence, record->tid};
         bind_numbers(*insert, first, key, EVENT_KEY_COLUMNS);
@@ -216,23 +216,23 @@ static uint64_t insert_rows(Store *store, uint64_t process, size_t type,
 }
 
 static uint64_t insert_records(Store *store, uint64_t process, const Update *update) {
-    const Record *waiting[EVENT_TYPES][ROWS_PER_INSERT] = {0};
+    size_t waiting[EVENT_TYPES][ROWS_PER_INSERT] = {0};
     size_t counts[EVENT_TYPES] = {0};
     uint64_t stored = 0;
     for (size_t i = 0; i < update->record_count; i++) {
         const Record *record = &update->records[i];
         if (record->time_ns < store->horizon_ns)
             continue;
-        waiting[record->type][counts[record->type]++] = record;
+        waiting[record->type][counts[record->type]++] = i;
         if (counts[record->type] == ROWS_PER_INSERT) {
-            stored +=
-                insert_rows(store, process, record->type, waiting[record->type], ROWS_PER_INSERT);
+            stored += insert_rows(store, process, record->type, update->records,
+                                  waiting[record->type], ROWS_PER_INSERT);
             counts[record->type] = 0;
         }
     }
     for (size_t type = 0; type < EVENT_TYPES; type++)
         for (size_t i = 0; i < counts[type]; i++)
-            stored += insert_rows(store, process, type, &waiting[type][i], 1);
+            stored += insert_rows(store, process, type, update->records, &waiting[type][i], 1);
     return stored;
 }
 
