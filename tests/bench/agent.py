@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """The figures of docs/agent.md. Usage: tests/bench/agent.py BUILD [FIGURE]...
 
-The figures are write, overhead, rate, bpf_rate, many, idle and startup; the default is all. The
-agent watches the whole host, so nothing else should be using isogc.
+The figures are write, overhead, rate, bpf_rate, many, idle, latency and startup; the default is
+all. The agent watches the whole host, so nothing else should be using isogc.
 """
 import contextlib
 import os
@@ -119,6 +119,26 @@ def idle(folder):
         print(f"10 idle processes: {share:.2%} of a core, {peak_mib(daemon.pid):.0f} MiB")
 
 
+def latency(folder):
+    db, found, missing = folder / "latency.db", [], []
+    for turn in range(10):
+        with agent(db, "--source", "shm") as daemon:
+            time.sleep(turn * 0.05)
+            process = subprocess.Popen([PRODUCER, "rate=10000", "cycles=1000000"])
+            began = time.monotonic()
+            while not query(db, f"SELECT 1 FROM processes WHERE pid = {process.pid}"):
+                time.sleep(0.005)
+            found.append(time.monotonic() - began)
+            time.sleep(0.5 + turn * 0.02)
+            daemon.kill()
+            killed_ns = time.time_ns()
+            process.kill()
+            process.wait()
+        missing.append((killed_ns - query(db, "SELECT max(time_ns) FROM phases")[0]) / 1e9)
+    print(f"worst of 10: a new process is in the history after {max(found):.2f} s; "
+          f"SIGKILL loses the last {max(missing):.2f} s")
+
+
 def overhead(folder):
     """The program times its own work, recorded and not in turn."""
     work = ("import json, time\n"
@@ -151,7 +171,8 @@ def startup(folder):
           f"and {seconds[0] * 1000:.0f} ms when it creates the history")
 
 
-FIGURES = {f.__name__: f for f in (write, overhead, rate, bpf_rate, many, idle, startup)}
+FIGURES = {f.__name__: f for f in (write, overhead, rate, bpf_rate, many, idle, latency,
+                                      startup)}
 for figure in sys.argv[2:] or FIGURES:
     with tempfile.TemporaryDirectory() as temporary:
         FIGURES[figure](Path(temporary))

@@ -1,4 +1,5 @@
 """The agent finds every process, follows it, and shows each user only their own."""
+import fcntl
 import json
 import os
 import resource
@@ -161,13 +162,23 @@ def test_a_user_sees_and_controls_only_their_own(stage, db, public):
     assert refusal.returncode == 1 and "cannot use eBPF" in refusal.stderr
 
 
-def test_a_file_that_only_has_our_name_is_left_alone(stage, db):
-    script = ("import os, sys; f = os.memfd_create('isogc'); os.write(f, open(sys.argv[1], 'rb')"
-              ".read()); os.dup2(f, 1023); print(os.getpid(), flush=True); sys.stdin.read()")
-    real = stage.producer("say", "wait")
-    unsealed = stage.producer("-c", script, f"/proc/{real.pid}/fd/1023", program="/usr/bin/python3")
+IMITATION = """
+import fcntl, os, struct, sys
+memfd = os.memfd_create("isogc", os.MFD_ALLOW_SEALING)
+os.write(memfd, open(sys.argv[1], "rb").read())
+os.pwrite(memfd, struct.pack("=IQ", os.getpid(), os.getpid()), 12)  # the pid and the instance
+fcntl.fcntl(memfd, fcntl.F_ADD_SEALS, int(sys.argv[2]))
+print(os.getpid(), flush=True)
+input()
+"""
+
+
+def test_memory_that_could_shrink_is_left_alone(stage, db):
+    model = f"/proc/{stage.producer('say', 'wait').pid}/fd/1023"
+    unsealed, sealed = (stage.producer("-c", IMITATION, model, seals, program="/usr/bin/python3")
+                        for seals in (0, fcntl.F_SEAL_SHRINK))
     stage.agent(db)
-    until_known(db, real.pid)
+    until_known(db, sealed.pid)
     assert value(db, "SELECT count(*) FROM processes WHERE pid = ?", unsealed.pid) == 0
 
 

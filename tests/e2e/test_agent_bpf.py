@@ -95,7 +95,7 @@ def test_probes_leave_a_file_before_it_is_overwritten(stage, db, tmp_path):
     until_probed(db, first.pid)
     first.wait()
     with open(program, "r+b") as file:  # a probe left behind would show as a breakpoint
-        file.write(bytes(os.path.getsize(program)))
+        file.write(b"\x90" * os.path.getsize(program))
     mapper = ("import mmap, sys; f = open(sys.argv[1], 'rb');"
               "m = mmap.mmap(f.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC);"
               "print(m[:] == f.read())")
