@@ -1,0 +1,96 @@
+/* Allocating and freeing: the fast paths, and what stands behind them. A scanned object starts
+ * zeroed, so that a reused slot holds no stale pointer. Every object has a spare byte, so that a
+ * pointer one past its end still lies in its slot. */
+#ifndef ISOGC_COLLECT_ALLOCATE_H
+#define ISOGC_COLLECT_ALLOCATE_H
+
+#include "libisogc/collect/world.h"
+
+/* Where the exported function will return to. */
+#define CALLER ((Address)__builtin_return_address(0))
+
+/* The alignment is a power of two. Returns NULL, with errno set, only after collecting. */
+void *allocate_slowly(Kind kind, size_t bytes, size_t alignment, Address caller);
+void release_slowly(void *object);
+
+INLINE bool in_request(Kind kind) {
+    return (kind == KIND_COLLECTED || kind == KIND_BYTES) && local.in_request;
+}
+
+INLINE unsigned bin_set(Kind kind, bool request) {
+    return !request ? kind : kind == KIND_BYTES ? BINS_REQUEST_BYTES : BINS_REQUEST;
+}
+
+INLINE uint8_t birth_colour(Kind kind, bool request) {
+    return request ? COLOUR_REQUEST : kind == KIND_ROOT ? COLOUR_ROOT : peek(palette.young);
+}
+
+/* Takes a slot from a bin that has one. */
+INLINE void *allocate_from(Bin *bin, size_t slot_bytes, Kind kind, bool request) {
+    /* Between reading the colour and storing it, a verdict would make it a dead one. */
+    allocator_enter();
+    void *object = bin_pop(bin);
+    poke(*state_of((Address)object), birth_colour(kind, request));
+    if (kind != KIND_BYTES)
+        zero_granules(object, slot_bytes);
+    return allocator_leave_finds_stop_due() ? thread_stop_now(object) : object;
+}
+
+/* NULL if the slow path is needed. */
+INLINE void *allocate_quickly(Kind kind, size_t bytes) {
+    if (unlikely(bytes >= LARGEST_SLOT))
+        return NULL;
+    unsigned class = class_for(bytes + 1);
+    size_t slot_bytes = size_classes[class].bytes;
+    int64_t countdown = local.countdown - (int64_t)slot_bytes;
+    if (unlikely(countdown < 0))
+        return NULL;
+    bool request = in_request(kind);
+    Bin *bin = &local.thread->cache.bins[bin_set(kind, request)][class];
+    if (unlikely(bin_empty(bin)))
+        return NULL;
+    local.countdown = countdown;
+    void *object = allocate_from(bin, slot_bytes, kind, request);
+    if (!object)
+        __builtin_unreachable();
+    return object;
+}
+
+INLINE void *allocate(Kind kind, size_t bytes) {
+    void *object = allocate_quickly(kind, bytes);
+    return likely(object) ? object : allocate_slowly(kind, bytes, GRANULE_BYTES, CALLER);
+}
+
+/* Whether the address is the start of an object that needs no special care. */
+INLINE bool is_plain_object(Address address) {
+    return heap_holds(address) && address % GRANULE_BYTES == 0 &&
+           peek(palette.plain[peek(*state_of(address))]);
+}
+
+/* A stop may land anywhere in here: the pointer is in a register, so the object is live. */
+INLINE void release(void *object) {
+    Thread *thread = local.thread;
+    if (likely(is_plain_object((Address)object) && thread)) {
+        const Block *block = block_at(block_index((Address)object));
+        Bin *bin = &thread->cache.bins[peek(block->kind)][peek(block->size_class)];
+        if (likely(!bin_full(bin))) {
+            bin_push(bin, object);
+            return;
+        }
+    }
+    if (object)
+        release_slowly(object);
+}
+
+/* Both die with a message, naming the operation, if the pointer is not a live object's. */
+size_t object_usable_bytes(void *object, const char *operation);
+void *object_resize(void *object, size_t bytes, Address caller);
+
+/* Starts the library and registers the thread, if need be. NULL if there is no memory. */
+Thread *current_thread_slowly(void);
+
+INLINE Thread *current_thread(void) {
+    return likely(local.thread) ? local.thread : current_thread_slowly();
+}
+
+#endif

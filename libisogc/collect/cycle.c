@@ -1,0 +1,359 @@
+/* The collection cycle.
+ *
+ *   1. Watch.   Arm the heap's pages, so that the program's writes from here on are seen. A global
+ *               cycle also makes all marks stale and all roots dirty. A private-scope cycle keeps
+ *               the marks, and has been watching since the last cycle.
+ *   2. Mark.    Trace from the dirty roots, beside the program. What is left white are the
+ *               candidates. If there are none, the cycle ends here with no pause.
+ *   3. Rescue.  In rounds, re-arm the dirty pages and rescan them, until a round finds no more than
+ *               a pause can rescan. When rounds stop shrinking, the program's threads must help.
+ *   4. Pause.   Stop the program and rescue once more. If that overruns the budget, resume and go
+ *               back to 3. Otherwise the verdict is in: every white object is unreachable.
+ *   5. Delete.  Sweep in batches, while the program runs and the next cycle may begin.
+ *
+ * Endo and Taura's four collectors are settings of this: `stop` does 1 to 4 in one pause, `basic`
+ * skips 3, and only `bdr` abandons a pause. Without dirty pages, a child does 2 in a snapshot.
+ *
+ * One thread at a time is the driver, which takes the next step. All of them mark and delete. */
+#include "libisogc/collect/cycle.h"
+
+#include "libisogc/collect/delete.h"
+#include "libisogc/collect/pause.h"
+#include "libisogc/collect/report.h"
+#include "libisogc/collect/roots.h"
+#include "libisogc/collect/route.h"
+#include "libisogc/collect/schedule.h"
+#include "libisogc/collect/settings.h"
+#include "libisogc/collect/snapshot.h"
+#include "libisogc/collect/world.h"
+
+typedef enum {
+    STEP_IDLE,
+    STEP_WATCH_ROOTS,
+    STEP_WATCH_HEAP,
+    STEP_HARVEST_HEAP,
+    STEP_HARVEST_ROOTS,
+    STEP_END_ROUND,
+    STEP_COUNT_CANDIDATES,
+    STEP_PAUSE,
+    STEP_AWAIT_SNAPSHOT,
+    STEP_DISARM,
+} Step;
+
+static struct {
+    Lock driver; /* guards the rest; the atomic fields are also read as hints */
+    _Atomic Step step;
+    _Atomic bool deleting, in_snapshot;
+    _Atomic Pressure pressure;
+    _Atomic uint64_t started, worked_ns;
+    Cycle cycle, deleted;
+    Pass pass;
+    size_t round_pages, round_root_pages;
+    uint64_t next_nudge_ns;
+} state;
+
+static Cycle *const cycle = &state.cycle;
+
+static void go_to(Step step) {
+    state.pass = (Pass){.stacks_too = cycle->scope == SCOPE_GLOBAL && !cycle->has_candidates};
+    poke(state.step, step);
+}
+
+static bool marking(void) {
+    return peek(state.step) != STEP_IDLE && peek(state.step) != STEP_DISARM;
+}
+
+static void show_phase(unsigned phase) {
+    report_phase(phase == PHASE_IDLE && peek(state.deleting) ? PHASE_DELETE : phase, cycle);
+}
+
+static void start_round(void) {
+    state.round_pages = state.round_root_pages = 0;
+    cycle->at_round = mark_totals();
+    show_phase(cycle->has_candidates ? PHASE_RESCUE : PHASE_MARK);
+    go_to(STEP_HARVEST_HEAP);
+}
+
+static void leave_cycle(void) {
+    poke(state.pressure, PRESSURE_NONE);
+    poke(state.in_snapshot, false);
+    go_to(STEP_IDLE);
+    show_phase(PHASE_IDLE);
+}
+
+/* Safe at any time that no marker is at work: the marks stay, and the next cycle's watch queues
+ * every black object again. */
+static void abandon(bool failed) {
+    snapshot_cancel();
+    queue_reset();
+    schedule_abandoned(cycle, failed);
+    leave_cycle();
+}
+
+static void fail(int error) {
+    route_failed(cycle->route, error);
+    abandon(true);
+}
+
+static void start(Start due) {
+    *cycle = (Cycle){.number = tally(state.started, 1) + 1,
+                     .trigger = due.trigger,
+                     .follow_up = due.follow_up,
+                     .started_ns = now_ns(),
+                     .worked_ns = peek(state.worked_ns),
+                     .convergence = {.budget_ns = settings.pause_ns}};
+    bool watching = false;
+    cycle->route = route_prepare(&watching);
+    cycle->collector = cycle->route == ROUTE_STOP ? COLLECTOR_STOP : settings.collector;
+    cycle->scope = due.global || !watching ? SCOPE_GLOBAL : SCOPE_PRIVATE;
+    cycle->at_start = cycle->at_round = mark_totals();
+    schedule_started(cycle);
+    if (cycle->route == ROUTE_UNKNOWN) {
+        abandon(true);
+        return;
+    }
+    report_start(cycle);
+    mark_set_purpose(cycle->scope == SCOPE_PRIVATE, false);
+    poke(state.in_snapshot, cycle->route == ROUTE_SNAPSHOT);
+    if (cycle->route == ROUTE_TRACKING)
+        colours_start_cycle(cycle->scope == SCOPE_GLOBAL);
+    if (cycle->route == ROUTE_SNAPSHOT)
+        roots_find_uncaptured();
+    show_phase(PHASE_MARK);
+    go_to(cycle->route == ROUTE_TRACKING ? STEP_WATCH_ROOTS : STEP_PAUSE);
+}
+
+static void end_marking(bool has_verdict) {
+    cycle->at_end = mark_totals();
+    route_succeeded();
+    schedule_marked(cycle, has_verdict);
+    state.deleted = *cycle;
+    delete_begin(cycle, has_verdict);
+    poke(state.deleting, true);
+    leave_cycle();
+}
+
+static void end_deleting(void) {
+    Deletion deletion = delete_result();
+    state.deleted.worked_ns = peek(state.worked_ns) - state.deleted.worked_ns;
+    bool keep_watching = schedule_deleted(&state.deleted, &deletion);
+    report_end(&state.deleted, &deletion);
+    poke(state.deleting, false);
+    if (marking())
+        return;
+    show_phase(PHASE_IDLE);
+    if (!keep_watching && state.deleted.route == ROUTE_TRACKING)
+        go_to(STEP_DISARM);
+}
+
+static void setback(void) {
+    cycle->convergence = pacer_setback(cycle->convergence);
+    poke(state.pressure, cycle->convergence.pressure);
+}
+
+static void rescue_or_pause(bool shrank) {
+    if (cycle->collector == COLLECTOR_BASIC ||
+        cycle->last_round_pages <= pause_dirty_limit(cycle)) {
+        go_to(STEP_PAUSE);
+        return;
+    }
+    if (!shrank)
+        setback();
+    start_round();
+}
+
+static void end_round(void) {
+    bool shrank =
+        cycle->rounds < 2 || pacer_round_shrank(state.round_pages, cycle->last_round_pages);
+    cycle->rounds++;
+    cycle->last_round_pages = state.round_pages;
+    cycle->armed_pages += state.round_pages;
+    pause_learn_page_cost(cycle);
+    report_round(cycle, STAGE_FIRST, state.round_pages, state.round_root_pages,
+                 pause_dirty_limit(cycle));
+    if (schedule_is_futile(cycle))
+        abandon(false);
+    else if (!cycle->has_candidates)
+        go_to(STEP_COUNT_CANDIDATES);
+    else
+        rescue_or_pause(shrank);
+}
+
+static void end_count(void) {
+    cycle->has_candidates = true;
+    cycle->candidates_left = cycle->candidate_bytes;
+    cycle->rescued = mark_totals();
+    mark_set_purpose(cycle->scope == SCOPE_PRIVATE, true);
+    if (!cycle->candidate_bytes && !peek(state.deleting)) {
+        colours_all_reached();
+        end_marking(false);
+    } else if (cycle->scope == SCOPE_PRIVATE || cycle->collector == COLLECTOR_BASIC) {
+        rescue_or_pause(true);
+    } else {
+        start_round();
+    }
+}
+
+static void try_pause(Marker *marker) {
+    switch (pause_run(cycle, marker)) {
+    case PAUSE_GAVE_VERDICT:
+        end_marking(true);
+        break;
+    case PAUSE_TOOK_SNAPSHOT:
+        show_phase(PHASE_MARK);
+        go_to(STEP_AWAIT_SNAPSHOT);
+        break;
+    case PAUSE_OVERRAN:
+        if (cycle->pauses > 1)
+            setback();
+        start_round();
+        break;
+    case PAUSE_UNANSWERED:
+        if (cycle->route == ROUTE_TRACKING)
+            start_round();
+        else
+            show_phase(PHASE_MARK);
+        break;
+    case PAUSE_HOPELESS:
+        abandon(true);
+        break;
+    case PAUSE_FAILED: /* The error waits in the queue. */
+        break;
+    }
+}
+
+static bool await_snapshot(void) {
+    SnapshotProgress progress = snapshot_step();
+    if (progress == SNAPSHOT_APPLIED) {
+        colours_snapshot_verdict();
+        end_marking(true);
+    }
+    return progress != SNAPSHOT_MARKING;
+}
+
+/* Takes one step as the driver, if one is ready. Harvests wait for an empty queue, so that a page
+ * is armed as late as can be. */
+static bool advance(Marker *marker) {
+    if (peek(state.deleting) && delete_is_done()) {
+        end_deleting();
+        return true;
+    }
+    Pass *pass = &state.pass;
+    Step step = peek(state.step);
+    if (marking() && queue_error()) {
+        if (!peek(state.in_snapshot) && !queue_is_drained())
+            return false;
+        fail(queue_error());
+        return true;
+    }
+    switch (step) {
+    case STEP_IDLE:
+        return false;
+    case STEP_WATCH_ROOTS:
+        if (roots_watch_step(pass, cycle->scope == SCOPE_GLOBAL))
+            break;
+        if (cycle->scope == SCOPE_GLOBAL)
+            go_to(STEP_WATCH_HEAP);
+        else if (pause_expects_little())
+            go_to(STEP_PAUSE);
+        else
+            start_round();
+        break;
+    case STEP_WATCH_HEAP:
+        if (!dirty_watch_step(pass, true))
+            start_round();
+        break;
+    case STEP_HARVEST_HEAP:
+        if (!dirty_harvest_step(pass)) {
+            state.round_pages = pass->pages;
+            go_to(STEP_HARVEST_ROOTS);
+        }
+        break;
+    case STEP_HARVEST_ROOTS:
+        if (!roots_harvest_step(pass)) {
+            state.round_root_pages = pass->pages - pass->fixed_pages;
+            state.round_pages += state.round_root_pages;
+            go_to(STEP_END_ROUND);
+        }
+        break;
+    case STEP_END_ROUND:
+        if (!queue_is_drained())
+            return false;
+        if (!queue_error())
+            end_round();
+        break;
+    case STEP_COUNT_CANDIDATES:
+        if (!delete_count_step(pass, cycle->scope, &cycle->candidate_bytes))
+            end_count();
+        break;
+    case STEP_PAUSE:
+        /* A verdict renames the colours, which the last one's sweep still goes by. */
+        if (peek(state.deleting) || !pause_may_start(cycle))
+            return false;
+        try_pause(marker);
+        break;
+    case STEP_AWAIT_SNAPSHOT:
+        return await_snapshot();
+    case STEP_DISARM:
+        if (!dirty_disarm_step(pass))
+            go_to(STEP_IDLE);
+        break;
+    }
+    return true;
+}
+
+static bool drive(Marker *marker, uint64_t now) {
+    if (!lock_try(&state.driver))
+        return false;
+    /* Threads that dirty pages without allocating never ask whether they should help. */
+    if (peek(state.pressure) && now >= state.next_nudge_ns) {
+        world_nudge(now);
+        state.next_nudge_ns = now + settings.pause_ns / 8;
+    }
+    bool advanced = marker && advance(marker);
+    lock_drop(&state.driver);
+    return advanced;
+}
+
+bool cycle_work(Marker *marker, uint64_t deadline_ns) {
+    uint64_t start = now_ns(), now = start;
+    if (peek(state.pressure))
+        drive(NULL, now);
+    while (now < deadline_ns && (delete_batch() ||
+                                 (!peek(state.in_snapshot) &&
+                                  mark_drain(marker, least(deadline_ns, pause_deadline()))) ||
+                                 drive(marker, now)))
+        now = now_ns();
+    tally(state.worked_ns, now - start);
+    return now != start;
+}
+
+void cycle_start_if_due(size_t incoming, bool waiting) {
+    if (marking() || !lock_try(&state.driver))
+        return;
+    Start due;
+    if (!marking() && queue_is_drained() && schedule_due(now_ns(), incoming, waiting, &due))
+        start(due);
+    lock_drop(&state.driver);
+}
+
+bool cycle_is_active(void) {
+    return peek(state.step) != STEP_IDLE || peek(state.deleting);
+}
+
+Pressure cycle_pressure(void) {
+    return peek(state.pressure);
+}
+
+uint64_t cycle_number(void) {
+    return peek(state.started);
+}
+
+void cycle_drop(bool in_fork_child) {
+    if (in_fork_child)
+        snapshot_forget();
+    if (marking())
+        abandon(false);
+    go_to(STEP_IDLE);
+    route_forget();
+}

@@ -1,0 +1,141 @@
+/* The heap's dirty pages.
+ *
+ * Only spans with black objects are armed between a cycle's rounds, and only chunks with such spans
+ * are scanned. So memory that is being filled with new objects takes no faults and costs a pause
+ * nothing. Its pages count as dirty as soon as one of its objects is marked. */
+#include "libisogc/collect/dirty.h"
+
+#include "libisogc/collect/queue.h"
+#include "libisogc/heap/spans.h"
+#include "libisogc/os/tracking.h"
+
+/* Arming this much takes about 40 microseconds. */
+#define ARMING_STEP (4 * MIB)
+/* Scanning this much, clean, takes about half that. */
+#define SCANNING_STEP (64 * MIB)
+/* A system call costs as much as arming this many blocks needlessly. */
+enum { BRIDGED_BLOCKS = 4 };
+
+static size_t tracked_bytes; /* the front of the scanned zone */
+
+void dirty_forget(void) {
+    tracked_bytes = 0;
+}
+
+/* What is left of the zone after the pass's cursor, which is an offset. */
+static Range rest_of_zone(const Pass *pass, bool tracked) {
+    Range zone = zone_mapped(ZONE_SCANNED);
+    if (tracked && tracked_bytes < range_bytes(zone)) {
+        int error = tracking_add((Range){zone.start + tracked_bytes, zone.end});
+        if (error) {
+            queue_fail(error);
+            return (Range){zone.end, zone.end};
+        }
+        tracked_bytes = range_bytes(zone);
+    }
+    return (Range){zone.start + pass->cursor, zone.end};
+}
+
+static bool advance(Pass *pass, Address to) {
+    Range zone = zone_mapped(ZONE_SCANNED);
+    pass->cursor = to - zone.start;
+    return to < zone.end && !queue_error();
+}
+
+static bool holds_black(Address address) {
+    return atomic_load(&block_at(span_of(address))->marked) == peek(palette.marked);
+}
+
+static bool is_in_use(Address address) {
+    return peek(block_at(block_index(address))->size_class) != CLASS_NONE;
+}
+
+/* Takes the first run of wanted blocks off the range, bridging short gaps. It may be empty. */
+static Range next_window(Range *range, bool (*wanted)(Address), size_t bridged) {
+    Address at = range->start;
+    while (at < range->end && !wanted(at))
+        at = round_down(at, BLOCK_BYTES) + BLOCK_BYTES;
+    Range window = {at, at};
+    for (size_t gap = 0; at < range->end && gap <= bridged;) {
+        bool is_wanted = wanted(at);
+        at = round_down(at, BLOCK_BYTES) + BLOCK_BYTES;
+        gap = is_wanted ? 0 : gap + 1;
+        window.end = is_wanted ? least(at, range->end) : window.end;
+    }
+    range->start = at;
+    return window;
+}
+
+static void queue_dirty(Range dirty, void *context) {
+    Pass *pass = context;
+    while (!range_empty(dirty)) {
+        Range window = next_window(&dirty, holds_black, 0);
+        queue_add_range(WORK_PAGES, window, 0);
+        pass->pages += range_bytes(window) / PAGE_BYTES;
+    }
+}
+
+static void ignore(Range dirty, void *context) {
+    (void)dirty, (void)context;
+}
+
+static void find_dirty(Range range, bool rearm, RangeVisitor *visit, Pass *pass) {
+    for (Address at = range.start; rearm && at < range.end; at += BLOCK_BYTES)
+        poke(span_at(block_index(at))->armed, true);
+    while (!range_empty(range)) {
+        int error = pages_find(&range, (PageScan){FIND_DIRTY, rearm, 0}, visit, pass);
+        if (error) {
+            queue_fail(error);
+            return;
+        }
+    }
+}
+
+bool dirty_watch_step(Pass *pass, bool arm) {
+    Range step = rest_of_zone(pass, arm);
+    step.end = least(step.end, step.start + ARMING_STEP);
+    for (Range rest = step; arm && !range_empty(rest);)
+        find_dirty(next_window(&rest, is_in_use, BRIDGED_BLOCKS), true, ignore, pass);
+    /* After arming, so that what is written from here on is seen one way or the other. A note left
+     * from when this colour was last in use is renewed too: markers take it to cover the chunk. */
+    for (BlockIndex index = block_index(step.start); index < block_index(step.end); index++) {
+        Block *block = block_at(index);
+        if (peek(block->size_class) != CLASS_NONE && !peek(block->behind) &&
+            (peek(block->kind) == KIND_ROOT || atomic_load(&span_at(index)->in_request) ||
+             holds_black(block_address(index)))) {
+            span_note_marked(index, peek(palette.marked));
+            Range span = range_overlap(span_range(index), zone_mapped(ZONE_SCANNED));
+            queue_add_range(WORK_PAGES, span, 0);
+        }
+    }
+    return advance(pass, step.end);
+}
+
+static bool chunk_holds_black(Address address) {
+    return peek(*chunk_marked(address)) == peek(palette.marked);
+}
+
+bool dirty_harvest_step(Pass *pass) {
+    Range rest = rest_of_zone(pass, true);
+    while (rest.start < rest.end && !chunk_holds_black(rest.start))
+        rest.start += CHUNK_BYTES;
+    Range step = {rest.start, rest.start};
+    size_t limit = pass->in_pause ? SCANNING_STEP : ARMING_STEP;
+    while (step.end < rest.end && range_bytes(step) < limit && chunk_holds_black(step.end))
+        step.end += CHUNK_BYTES;
+    if (pass->in_pause)
+        find_dirty(step, false, queue_dirty, pass);
+    for (Range left = step; !pass->in_pause && !range_empty(left);)
+        find_dirty(next_window(&left, holds_black, BRIDGED_BLOCKS), true, queue_dirty, pass);
+    return advance(pass, step.end);
+}
+
+bool dirty_disarm_step(Pass *pass) {
+    Range step = rest_of_zone(pass, false);
+    step.end = least(step.end, step.start + ARMING_STEP);
+    for (Address at = step.start; at < step.end; at += BLOCK_BYTES)
+        poke(span_at(block_index(at))->armed, false);
+    if (!range_empty(step))
+        tracking_disarm(step);
+    return advance(pass, step.end);
+}

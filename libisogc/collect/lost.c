@@ -1,0 +1,91 @@
+/* What becomes of lost memory from malloc. */
+#include "libisogc/collect/lost.h"
+
+#include "libisogc/collect/settings.h"
+#include "libisogc/telemetry/sites.h"
+#include "libisogc/telemetry/telemetry.h"
+
+static struct {
+    _Atomic size_t charged; /* to the allowance */
+    _Atomic size_t kept, judged;
+    _Atomic unsigned stood_down; /* the notice that says why */
+    _Atomic bool only_report;
+} lost;
+
+static bool reclaims(void) {
+    return settings.mode == MODE_COLLECT && !peek(lost.stood_down) && !peek(lost.only_report);
+}
+
+void lost_announce(void) {
+    unsigned reason = peek(lost.stood_down);
+    GAUGE(mode, reason && settings.mode == MODE_COLLECT ? MODE_OBSERVE : settings.mode);
+    GAUGE(stood_down, reason);
+}
+
+void lost_stand_down(unsigned notice, uint64_t value) {
+    unsigned none = NOTICE_NONE;
+    if (peek(lost.stood_down) || !atomic_compare_exchange_strong(&lost.stood_down, &none, notice))
+        return;
+    lost_announce();
+    EMIT(notice, .notice = notice, .value = value);
+}
+
+void lost_only_report(void) {
+    poke(lost.only_report, true);
+}
+
+/* The least that the program can have asked for, so that one that loses less than the allowance by
+ * its own count is within it by ours. Pointers are not hidden in fewer than eight bytes. */
+static size_t charge_for(size_t slot_bytes) {
+    if (slot_bytes > LARGEST_SLOT)
+        return slot_bytes - GRANULE_BYTES;
+    return most(size_classes[class_for(slot_bytes) - 1].bytes, sizeof(void *));
+}
+
+size_t lost_allowance_left(void) {
+    return settings.stress ? 0 : excess(ALLOWANCE_BYTES, peek(lost.charged));
+}
+
+static bool may_spare(size_t bytes) {
+    return !reclaims() || charge_for(bytes) <= lost_allowance_left();
+}
+
+static bool must_spare(Address object, size_t bytes) {
+    /* A neighbour may be the one that needs the pages' protection as it is. */
+    return may_spare(bytes) || (bytes <= LARGEST_SLOT && peek(span_at(span_of(object))->guarded));
+}
+
+static uint8_t judge(Address object, size_t bytes, uint8_t state) {
+    if (state & FLAG_FREED)
+        return STATE_FREE;
+    if (state & FLAG_KEPT)
+        return recoloured(state, COLOUR_LOST);
+    bool from_malloc = peek(block_at(block_index(object))->kind) == KIND_MALLOC;
+    bool spared = from_malloc && must_spare(object, bytes);
+    if (state & FLAG_SAMPLED)
+        sites_lost(object, !spared);
+    if (from_malloc)
+        tally(lost.judged, bytes);
+    if (!spared)
+        return STATE_FREE;
+    tally(lost.charged, charge_for(bytes));
+    tally(lost.kept, bytes);
+    return recoloured(state, COLOUR_LOST) | FLAG_KEPT;
+}
+
+Sweep lost_sweep(void) {
+    return (Sweep){.may_spare = may_spare, .judge = judge, .poison = settings.stress};
+}
+
+size_t lost_take_judged(void) {
+    return atomic_exchange(&lost.judged, 0);
+}
+
+size_t lost_kept_bytes(void) {
+    return peek(lost.kept);
+}
+
+void lost_kept_is_freed(size_t bytes) {
+    tally(lost.charged, -charge_for(bytes));
+    tally(lost.kept, -bytes);
+}

@@ -1,0 +1,376 @@
+/* Marking: from work to pointers, from pointers to objects, and from objects to more work. */
+#include "libisogc/collect/mark.h"
+
+#include "libisogc/collect/publications.h"
+#include "libisogc/collect/scan.h"
+#include "libisogc/heap/groups.h"
+#include "libisogc/heap/spans.h"
+#include "libisogc/os/mappings.h"
+#include "libisogc/telemetry/sites.h"
+
+enum {
+    /* Objects wait this many turns between their prefetch and their scan. */
+    PREFETCH_DEPTH = 8,
+    /* An object is scanned in pieces, so that no step is long and markers can share it. */
+    OBJECT_PIECE_BYTES = 2048,
+    /* The clock is read after about this much scanning. */
+    CLOCK_BYTES = 8192,
+    TAKE_AT_ONCE = 64,
+};
+
+static struct {
+    _Atomic uint64_t objects, bytes, rescued_objects, rescued_bytes, rescanned_bytes, pages,
+        page_ns;
+} totals;
+
+/* These change only while no marker is at work. */
+static _Atomic bool reports_publication, counts_rescues, some_span_is_guarded;
+
+/* The state of one stretch of marking. It stays in registers, as far as they go. */
+typedef struct {
+    Marker *marker;
+    Work *top;
+    uint8_t colour;
+    bool publishing;
+    ColourSet rescuing;
+    uint16_t source;
+    MarkTotals sums;
+    PublicationSum published;
+} Marking;
+
+MarkTotals mark_totals(void) {
+    return (MarkTotals){peek(totals.objects),         peek(totals.bytes),
+                        peek(totals.rescued_objects), peek(totals.rescued_bytes),
+                        peek(totals.rescanned_bytes), peek(totals.pages),
+                        peek(totals.page_ns)};
+}
+
+void mark_count(MarkTotals sums) {
+    tally(totals.objects, sums.objects);
+    tally(totals.bytes, sums.bytes);
+    tally(totals.rescued_objects, sums.rescued_objects);
+    tally(totals.rescued_bytes, sums.rescued_bytes);
+    tally(totals.rescanned_bytes, sums.rescanned_bytes);
+    tally(totals.pages, sums.pages);
+    tally(totals.page_ns, sums.page_ns);
+}
+
+void mark_set_purpose(bool publishing, bool rescuing) {
+    poke(reports_publication, publishing);
+    poke(counts_rescues, rescuing);
+}
+
+void mark_expect_guarded_spans(void) {
+    poke(some_span_is_guarded, true);
+}
+
+/* The older half goes: in a tree, that is the larger part of the work. Returns the new top. */
+static Work *share_work(Marker *marker, const Work *top) {
+    size_t depth = (size_t)(top - marker->stack), given = (depth + 1) / 2;
+    queue_add(marker->stack, given);
+    memmove(marker->stack, marker->stack + given, (depth - given) * sizeof(Work));
+    return marker->stack + depth - given;
+}
+
+INLINE void push(Marking *marking, Work work) {
+    if (unlikely(marking->top == marking->marker->stack + MARK_STACK))
+        marking->top = share_work(marking->marker, marking->top);
+    *marking->top++ = work;
+}
+
+INLINE void count_publication(Marking *marking, BlockIndex first, size_t bytes) {
+    uint16_t owner = peek(span_at(first)->owner), source = marking->source;
+    uint16_t reason = !source           ? PUBLISH_SHARED
+                      : source == owner ? PUBLISH_SURVIVAL
+                                        : PUBLISH_THREAD;
+    PublicationSum *sum = &marking->published;
+    if (unlikely(sum->owner != owner || sum->reason != reason)) {
+        publications_add(*sum);
+        *sum = (PublicationSum){.owner = owner, .reason = reason};
+    }
+    sum->objects++;
+    sum->bytes += bytes;
+}
+
+/* The object has just been marked. Its span is looked up only now: until then it could have been
+ * freed and made again with another size class. */
+INLINE void queue_marked(Marking *marking, Address object, uint8_t state) {
+    BlockIndex first = span_of(object);
+    Block *block = block_at(first);
+    size_t bytes = slot_bytes(first);
+    marking->sums.objects++;
+    marking->sums.bytes += bytes;
+    if (unlikely(colour_in(state, marking->rescuing))) {
+        marking->sums.rescued_objects++;
+        marking->sums.rescued_bytes += bytes;
+    }
+    if (marking->publishing) {
+        count_publication(marking, first, bytes);
+        if (unlikely(state & FLAG_SAMPLED))
+            sites_published(object);
+    }
+    if (object & ZONE_BYTES)
+        return;
+    if (unlikely(peek(block->marked) != marking->colour))
+        span_note_marked(first, marking->colour);
+    /* If it has been freed again since, the size may be another object's. */
+    bytes = least(bytes, block_address(peek(heap_extent.ends[ZONE_SCANNED])) - object);
+    WorkType type = peek(block->kind) == KIND_MALLOC ? WORK_BYTES : WORK_WORDS;
+    push(marking, work_make(type, object, bytes, marking->source));
+}
+
+INLINE void mark_pointer(void *context, const uint8_t *top_byte) {
+    Marking *marking = context;
+    Address address = address_ending_at(top_byte);
+    if (!heap_holds(address))
+        return;
+    Address object = round_down(address, GRANULE_BYTES);
+    uint8_t state = peek(*state_of(object));
+    if (state == marking->colour)
+        return;
+    Block *block = block_at(block_index(address));
+    if (state == STATE_FREE) {
+        object = slot_of(address);
+        state = peek(*state_of(object));
+        if (unlikely(peek(block->size_class) == CLASS_LARGE) && state != marking->colour &&
+            scan_match_is_noise(top_byte,
+                                (Range){object, object + large_bytes(block_index(object))}))
+            return;
+    }
+    ColourSet white = peek(palette.white[peek(block->kind)]);
+    do {
+        if (!colour_in(state, white))
+            return;
+    } while (unlikely(!atomic_compare_exchange_weak(state_of(object), &state,
+                                                    recoloured(state, marking->colour))));
+    queue_marked(marking, object, state);
+}
+
+INLINE void scan(Marking *marking, Address start, size_t bytes, WorkType type) {
+    scan_for_pointers((const uint8_t *)start, bytes, type == WORK_WORDS ? ALIGNED_ONLY : ANY_OFFSET,
+                      mark_pointer, marking);
+}
+
+static void scan_copy(Marking *marking, const uint8_t *start, const uint8_t *end) {
+    Marking local = *marking;
+    scan(&local, (Address)start, (size_t)(end - start), WORK_BYTES);
+    *marking = local;
+}
+
+static void note_resident(Range pages, void *resident) {
+    (void)pages;
+    *(bool *)resident = true;
+}
+
+/* Reading a page that is not there would make it part of the roots. */
+static void copy_neighbour(uint8_t *to, Address from) {
+    bool resident = false;
+    Address page = round_down(from, PAGE_BYTES);
+    pages_resident((Range){page, page + PAGE_BYTES}, note_resident, &resident);
+    if (resident)
+        memory_peek(to, (Range){from, from + GRANULE_BYTES});
+}
+
+/* A pointer may straddle either edge of the piece, with its other part in a clean page. */
+static void scan_foreign_piece(Marking *marking, Range piece) {
+    piece = (Range){round_down(piece.start, GRANULE_BYTES), round_up(piece.end, GRANULE_BYTES)};
+    uint8_t *start = marking->marker->copy + PAGE_BYTES + piece.start % PAGE_BYTES;
+    uint8_t *end = start + range_bytes(piece);
+    int error = memory_copy(start, piece);
+    if (error) {
+        queue_fail(error);
+        return;
+    }
+    memset(start - GRANULE_BYTES, 0, GRANULE_BYTES);
+    memset(end, 0, GRANULE_BYTES);
+    if (memchr(start, HEAP_TOP_BYTE, ADDRESS_BYTES - 1))
+        copy_neighbour(start - GRANULE_BYTES, piece.start - GRANULE_BYTES);
+    /* A tail of zeros, or an aligned pointer, is far commoner than the front of a pointer. */
+    if (end[-1] || (end[-2] && end[-3] != HEAP_TOP_BYTE))
+        copy_neighbour(end, piece.end);
+    scan_copy(marking, start - GRANULE_BYTES, end + GRANULE_BYTES);
+    marking->sums.rescanned_bytes += range_bytes(piece);
+}
+
+static void scan_foreign(Range range, void *marking) {
+    for (Address end; !range_empty(range); range.start = end) {
+        end = least(range.end, round_down(range.start, PAGE_BYTES) + ROOT_PIECE_BYTES);
+        scan_foreign_piece(marking, (Range){range.start, end});
+    }
+}
+
+static bool is_guarded(Address address) {
+    return unlikely(peek(some_span_is_guarded)) && peek(span_at(span_of(address))->guarded);
+}
+
+/* Rescans the black objects of one span that overlap the pages. */
+INLINE void rescan_span(Marking *marking, BlockIndex first, Range pages) {
+    size_t bytes = slot_bytes(first);
+    WorkType type = peek(block_at(first)->kind) == KIND_MALLOC ? WORK_BYTES : WORK_WORDS;
+    ColourSet black = peek(palette.black);
+    bool guarded = is_guarded(pages.start);
+    /* A granule more at each edge, for a pointer that straddles it. */
+    Range reach = {pages.start - GRANULE_BYTES,
+                   least(pages.end + GRANULE_BYTES, zone_mapped(ZONE_SCANNED).end)};
+    Address from = slot_of(pages.start);
+    Address to = bytes > LARGEST_SLOT ? from + 1 : pages.end;
+    for (Address at = round_down(from, GROUP_HEAP_BYTES); at < to; at += GROUP_HEAP_BYTES) {
+        for (uint64_t found = group_select(state_of(at), black); found; found &= found - 1) {
+            Address object = at + (size_t)__builtin_ctzll(found) * GRANULE_BYTES;
+            Range part = range_overlap((Range){object, object + bytes}, reach);
+            if (object < from || range_empty(part))
+                continue;
+            if (unlikely(guarded)) {
+                queue_add_range(WORK_ROOTS, part, marking->source);
+            } else {
+                scan(marking, part.start, range_bytes(part), type);
+                marking->sums.rescanned_bytes += range_bytes(part);
+            }
+        }
+    }
+}
+
+/* The pages lie in one block. */
+static void rescan_pages(Marking *marking, Range pages) {
+    BlockIndex first = span_of(pages.start);
+    if (peek(block_at(first)->marked) != marking->colour)
+        return;
+    Marking local = *marking;
+    rescan_span(&local, first, pages);
+    *marking = local;
+}
+
+/* Does the front of work that is not an object, and leaves the rest on the stack. Returns about how
+ * many bytes that took. */
+static size_t do_pages(Marking *marking, Work work) {
+    WorkType type = work_type(work);
+    size_t piece_bytes = type == WORK_PAGES ? 2 * PAGE_BYTES : ROOT_PIECE_BYTES;
+    size_t bytes = work_bytes(work);
+    /* Halves, so that another marker can be given one. */
+    while (bytes > 64 * piece_bytes) {
+        size_t front = round_up(work.start + bytes / 2, piece_bytes) - work.start;
+        push(marking, work_after(work, front));
+        work.packed -= bytes - front;
+        bytes = front;
+    }
+    if (type != WORK_RESIDENT)
+        bytes = least(bytes, round_up(work.start + 1, piece_bytes) - work.start);
+    if (bytes < work_bytes(work))
+        push(marking, work_after(work, bytes));
+    Range piece = {work.start, work.start + bytes};
+    uint64_t start = now_ns();
+    if (type == WORK_PAGES)
+        rescan_pages(marking, piece);
+    else if (type == WORK_RESIDENT)
+        pages_resident(piece, scan_foreign, marking);
+    else
+        scan_foreign(piece, marking);
+    marking->sums.page_ns += now_ns() - start;
+    marking->sums.pages += round_up(bytes, PAGE_BYTES) / PAGE_BYTES;
+    return bytes;
+}
+
+/* Returns the front of a long object, and leaves the rest on the stack. The pieces overlap, for a
+ * pointer that straddles them. */
+INLINE Work split_object(Marking *marking, Work work) {
+    while (work_bytes(work) > OBJECT_PIECE_BYTES) {
+        size_t bytes = work_bytes(work);
+        size_t front =
+            bytes > 64 * OBJECT_PIECE_BYTES ? round_up(bytes / 2, 64) : OBJECT_PIECE_BYTES;
+        push(marking, work_after(work, front - GRANULE_BYTES));
+        work.packed -= bytes - front;
+    }
+    return work;
+}
+
+/* Works through the stack for about CLOCK_BYTES. */
+static void mark_some(Marking *shared_state) {
+    Marking marking = *shared_state;
+    Work waiting[PREFETCH_DEPTH], *bottom = marking.marker->stack;
+    size_t in = 0, out = 0, done = 0;
+    bool guards = peek(some_span_is_guarded);
+    for (;;) {
+        while (in - out < PREFETCH_DEPTH && marking.top > bottom && done < CLOCK_BYTES &&
+               work_type(marking.top[-1]) <= WORK_WORDS) {
+            Work work = *--marking.top;
+            if (unlikely(work_bytes(work) > OBJECT_PIECE_BYTES))
+                work = split_object(&marking, work);
+            __builtin_prefetch((const void *)work.start);
+            waiting[in++ % PREFETCH_DEPTH] = work;
+            done += work_bytes(work);
+        }
+        if (in == out)
+            break;
+        Work work = waiting[out++ % PREFETCH_DEPTH];
+        marking.source = work_source(work);
+        if (unlikely(guards) &&
+            (is_guarded(work.start) || is_guarded(work.start + most(work_bytes(work), 1) - 1)))
+            push(&marking, work_make(WORK_ROOTS, work.start, work_bytes(work), marking.source));
+        else
+            scan(&marking, work.start, work_bytes(work), work_type(work));
+    }
+    *shared_state = marking;
+    if (marking.top > bottom && work_type(marking.top[-1]) > WORK_WORDS) {
+        Work work = *--shared_state->top;
+        shared_state->source = work_source(work);
+        do_pages(shared_state, work);
+    }
+}
+
+static Marking begin(Marker *marker, size_t depth) {
+    return (Marking){.marker = marker,
+                     .top = marker->stack + depth,
+                     .colour = peek(palette.marked),
+                     .publishing = peek(reports_publication),
+                     .rescuing = peek(counts_rescues) ? peek(palette.candidates) : 0};
+}
+
+static void finish(Marking *marking) {
+    Marker *marker = marking->marker;
+    if (marking->top > marker->stack)
+        queue_add(marker->stack, (size_t)(marking->top - marker->stack));
+    publications_add(marking->published);
+    mark_count(marking->sums);
+}
+
+bool mark_drain(Marker *marker, uint64_t deadline_ns) {
+    size_t depth = queue_take(marker->stack, TAKE_AT_ONCE, false);
+    if (!depth)
+        return false;
+    Marking marking = begin(marker, depth);
+    for (;;) {
+        mark_some(&marking);
+        if (now_ns() >= deadline_ns)
+            break;
+        if (marking.top == marker->stack) {
+            marking.top += queue_take(marker->stack, TAKE_AT_ONCE, true);
+            if (marking.top == marker->stack)
+                break;
+        } else if (marking.top > marker->stack + 1 && !queue_has_work()) {
+            marking.top = share_work(marker, marking.top);
+        }
+    }
+    finish(&marking);
+    queue_rest();
+    return true;
+}
+
+void mark_words(Marker *marker, const Address *words, size_t count, uint16_t source) {
+    Marking marking = begin(marker, 0);
+    marking.source = source;
+    /* In a window of zeros, where nothing is taken for noise. */
+    size_t bytes = round_up(count * sizeof *words, 256);
+    memset(marker->copy, 0, bytes);
+    memcpy(marker->copy, words, count * sizeof *words);
+    scan_copy(&marking, marker->copy, marker->copy + bytes);
+    finish(&marking);
+}
+
+void mark_roots_now(Marker *marker, WorkType type, Range roots) {
+    Marking marking = begin(marker, 0);
+    if (type == WORK_RESIDENT)
+        pages_resident(roots, scan_foreign, &marking);
+    else
+        scan_foreign(roots, &marking);
+    finish(&marking);
+}

@@ -1,0 +1,75 @@
+/* The collector's policy, as pure functions of numbers. */
+#include "libisogc/collect/pacer.h"
+
+/* Headroom, in percent of the live data, trades memory for marking: at 60, each byte reclaimed
+ * costs 1.7 bytes marked. A program that loses nothing is only growing, and gets more. */
+enum { HEADROOM_PERCENT = 60, GROWING_HEADROOM_PERCENT = 90 };
+
+Plan pacer_plan(Findings findings) {
+    bool growing = findings.garbage < findings.live / 16;
+    size_t headroom = findings.live / 100 * (growing ? GROWING_HEADROOM_PERCENT : HEADROOM_PERCENT);
+    if (findings.garbage_lingers && !growing)
+        headroom = headroom / 3 * 2;
+    headroom = most(headroom, LEAST_HEADROOM);
+    /* Near the ceiling, cycles come closer together. Half of what is left allows for the garbage
+     * that waits for its second verdict. */
+    headroom = least(headroom, most(excess(findings.ceiling, findings.held) / 2, MIB / 2));
+    size_t runway = clamp(findings.allocated + findings.allocated / 4, headroom / 8, headroom / 2);
+    return (Plan){findings.held + headroom - runway, findings.held + headroom};
+}
+
+bool pacer_behind(size_t marked, size_t expected, size_t allocated, size_t runway) {
+    /* The first eighth of the runway is free, for the work that comes before marking. */
+    double due = (double)excess(allocated, runway / 8) / (double)most(runway - runway / 8, 1);
+    return due >= 1 || (double)marked < due * (double)expected;
+}
+
+size_t pacer_dirty_limit(uint64_t budget_ns, uint64_t ns_per_page) {
+    return most(budget_ns / 3 * 2 / most(ns_per_page, 50), 16);
+}
+
+/* Pressure rises early, since a round that does not shrink is wasted. The budget rises late, since
+ * it is the promise. */
+enum { SETBACKS_FOR_MOST = 4, SETBACKS_FOR_BUDGET = 24 };
+
+Convergence pacer_setback(Convergence convergence) {
+    convergence.setbacks++;
+    convergence.pressure = convergence.setbacks < SETBACKS_FOR_MOST ? PRESSURE_HALF : PRESSURE_MOST;
+    if (convergence.setbacks >= SETBACKS_FOR_BUDGET)
+        convergence.budget_ns += convergence.budget_ns / 4;
+    return convergence;
+}
+
+bool pacer_round_shrank(size_t pages, size_t previous_pages) {
+    return pages < previous_pages - previous_pages / 8;
+}
+
+uint64_t pacer_rest_ns(uint64_t lost_ns, Pressure pressure) {
+    /* Time lost to the scheduler is not the collector's to repay. */
+    lost_ns = least(lost_ns, 2 * MILLISECOND);
+    return pressure == PRESSURE_MOST ? lost_ns * 2 / 5 : lost_ns + lost_ns / 8;
+}
+
+size_t pacer_nursery(size_t nursery, Yield yield) {
+    /* The page-table scan grows with the heap, so the nursery must too. */
+    size_t smallest = most(LEAST_NURSERY, yield.live / 32);
+    size_t largest = most(2 * smallest, yield.live / 8);
+    size_t died = excess(yield.young, yield.survived);
+    if (yield.follow_up && !nursery)
+        return died > yield.survived * 2 ? smallest : 0;
+    if (yield.follow_up)
+        return nursery;
+    if (yield.work > died * 3 / 2)
+        return nursery >= largest ? 0 : least(nursery * 2, largest);
+    if (yield.work > died / 2)
+        return clamp(nursery + nursery / 4, smallest, largest);
+    return clamp(nursery - nursery / 16, smallest, largest);
+}
+
+uint64_t pacer_timer_ns(uint64_t cycle_cost_ns, bool watched, unsigned idle_cycles) {
+    /* Timed cycles take at most a hundredth of a core, or a little more while someone looks. The
+     * first ones after the program goes idle come sooner, to give back what it dropped. */
+    if (idle_cycles)
+        return most(SECOND, cycle_cost_ns * 4) << least(idle_cycles - 1, 10);
+    return watched ? most(2 * SECOND, cycle_cost_ns * 50) : most(30 * SECOND, cycle_cost_ns * 100);
+}

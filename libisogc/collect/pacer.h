@@ -1,0 +1,63 @@
+/* The collector's policy, as pure functions of numbers. */
+#ifndef ISOGC_COLLECT_PACER_H
+#define ISOGC_COLLECT_PACER_H
+
+#include "libisogc/os/base.h"
+
+#define LEAST_HEADROOM (8 * MIB)
+#define LEAST_NURSERY (8 * MIB)
+
+/* What a global cycle found. All are bytes. */
+typedef struct {
+    size_t live;          /* marked */
+    size_t held;          /* still in use for good: the live, the kept and the caches */
+    size_t garbage;       /* reclaimed, or waiting for its second verdict */
+    size_t allocated;     /* while the cycle ran */
+    size_t ceiling;       /* what the heap must stay under, or SIZE_MAX */
+    bool garbage_lingers; /* the second verdict takes another global cycle */
+} Findings;
+
+typedef struct {
+    size_t trigger; /* start the next global cycle when this much is in use */
+    size_t goal;    /* and end it by this */
+} Plan;
+
+Plan pacer_plan(Findings findings);
+
+/* Whether marking has fallen behind allocation, so that allocating threads must assist. */
+bool pacer_behind(size_t marked, size_t expected, size_t allocated, size_t runway);
+
+/* How many dirty pages a pause can rescan, leaving time for what they lead to. */
+size_t pacer_dirty_limit(uint64_t budget_ns, uint64_t ns_per_page);
+
+/* How hard the program's threads are held back so that a cycle ends. */
+typedef enum { PRESSURE_NONE, PRESSURE_HALF, PRESSURE_MOST } Pressure;
+
+typedef struct {
+    Pressure pressure;
+    unsigned setbacks;  /* rounds that did not shrink, and pauses that overran */
+    uint64_t budget_ns; /* for the marking in a pause */
+} Convergence;
+
+/* Each setback presses harder; once nothing is left to press, the budget rises, so a cycle ends. */
+Convergence pacer_setback(Convergence convergence);
+bool pacer_round_shrank(size_t pages, size_t previous_pages);
+/* How long a thread runs undisturbed after losing this much time to the collector. */
+uint64_t pacer_rest_ns(uint64_t lost_ns, Pressure pressure);
+
+/* What a private-scope cycle found. */
+typedef struct {
+    size_t young;    /* bytes allocated since the cycle before */
+    size_t survived; /* bytes published */
+    size_t work;     /* bytes scanned, with a charge for each page armed */
+    size_t live;     /* by the last global cycle */
+    bool follow_up;  /* it ran to give a global cycle's suspects their second verdict */
+} Yield;
+
+/* How much to allocate before the next private-scope cycle, or 0 if they do not pay. */
+size_t pacer_nursery(size_t nursery, Yield yield);
+
+/* How long after one timed cycle the next is due. */
+uint64_t pacer_timer_ns(uint64_t cycle_cost_ns, bool watched, unsigned idle_cycles);
+
+#endif

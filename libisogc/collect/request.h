@@ -1,0 +1,44 @@
+/* Request scopes: objects that one thread allocates and collects alone. */
+#ifndef ISOGC_COLLECT_REQUEST_H
+#define ISOGC_COLLECT_REQUEST_H
+
+#include "libisogc/collect/publications.h"
+#include "libisogc/collect/thread.h"
+
+/* All of it is the thread's own. The lists of spans are linked through Span.next. */
+struct Request {
+    unsigned depth;
+    BlockIndex active;            /* spans that may hold request objects */
+    BlockIndex spare[2][CLASSES]; /* its own spans with room, taken before the global lists' */
+    size_t spare_bytes;
+    size_t private_bytes; /* at most this much is in request objects */
+    size_t threshold;
+    Address *stack; /* of objects to trace */
+    uint64_t allocated_at_begin;
+    struct cycle_event unreported;
+    PublicationSum published[PUBLISH_WORDS];
+    uint64_t reported_ns;
+};
+
+void request_begin(Thread *thread);
+void request_end(void);
+/* Publishes the request object that the word points to, if it does, and all that it reaches. */
+void request_publish(Address word);
+/* Whether the address lies in one of this thread's request objects. */
+bool request_holds(Address address);
+
+/* For allocation. Collects if the threshold has been reached. Returns false if the request has
+ * outgrown local collection, so that the rest of it allocates ordinary objects. */
+bool request_make_room(Thread *thread, size_t bytes);
+/* These two are called inside the heap's gate. */
+bool request_refill(Thread *thread, Kind kind, unsigned class);
+void request_adopt_large(Thread *thread, BlockIndex first);
+
+void request_report(Thread *thread);
+void request_thread_exits(Thread *thread);
+
+/* With ISOGC_VERIFY: dies if anything outside the request points to an object that is about to be
+ * freed, which are those that still have COLOUR_REQUEST. */
+void request_verify(Thread *thread);
+
+#endif

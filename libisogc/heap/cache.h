@@ -1,0 +1,65 @@
+/* A thread's own free slots: a stack for each kind and class. Allocation pops and free pushes, with
+ * no lock and no atomic read-modify-write. A slot joins the cache of whichever thread frees it. */
+#ifndef ISOGC_HEAP_CACHE_H
+#define ISOGC_HEAP_CACHE_H
+
+#include "libisogc/heap/spans.h"
+
+/* The slots are [top, end), and top moves down as far as floor. All zero is both empty and full,
+ * which sends the first use down the slow path. */
+typedef struct {
+    void **top, **end, **floor;
+    BlockIndex span; /* the one that refills come from */
+    uint16_t cursor;
+    uint16_t batch; /* of the next refill; it starts small and doubles */
+} Bin;
+
+enum { BIN_MOST_SLOTS = 512, BIN_SETS = KINDS + 2, CACHE_SLOTS = BIN_SETS * 8192 };
+
+/* Past the kinds come the bins that request scopes allocate from. */
+enum { BINS_REQUEST = KINDS, BINS_REQUEST_BYTES };
+
+typedef struct {
+    Bin bins[BIN_SETS][CLASSES];
+    int64_t unreported; /* its change to heap_used */
+    uint16_t owner;
+    size_t slots_assigned;
+    void *slots[CACHE_SLOTS];
+} Cache;
+
+INLINE bool bin_empty(const Bin *bin) {
+    return bin->top == bin->end;
+}
+
+INLINE bool bin_full(const Bin *bin) {
+    return bin->top == bin->floor;
+}
+
+INLINE void *bin_pop(Bin *bin) {
+    return *bin->top++;
+}
+
+/* Frees an object whose state needs no other care. */
+INLINE void bin_push(Bin *bin, void *object) {
+    poke(*state_of((Address)object), STATE_CACHED);
+    keep_visible(object);
+    *--bin->top = object;
+    /* After the state, so that a sweep that clears this then sees the slot. */
+    Block *block = block_at(span_of((Address)object));
+    if (unlikely(!peek(block->unsettled)))
+        poke(block->unsettled, true);
+}
+
+/* Fills an empty bin from its span, if that has free slots. */
+bool cache_refill_from_span(Cache *cache, Bin *bin, unsigned class);
+/* Fills an empty bin, and fails only when the heap cannot grow. */
+bool cache_refill(Cache *cache, Kind kind, unsigned class);
+/* Makes room in a full bin. */
+void cache_make_room(Cache *cache, Bin *bin, unsigned class);
+/* Frees every slot of the bin. Its span stays. */
+void cache_empty_bin(Cache *cache, Bin *bin, unsigned class);
+/* Gives back every slot and span, but for those of request scopes. */
+void cache_flush(Cache *cache);
+void cache_report(Cache *cache, int64_t used_change);
+
+#endif

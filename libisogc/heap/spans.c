@@ -1,0 +1,293 @@
+/* Spans: making them, the lists of those with free slots, and large objects. */
+#include "libisogc/heap/spans.h"
+
+#include "libisogc/heap/blocks.h"
+#include "libisogc/os/tracking.h"
+
+_Atomic int64_t heap_used;
+
+typedef struct {
+    Lock lock;
+    _Atomic BlockIndex head;
+} SpanList;
+
+static SpanList available[KINDS][CLASSES];
+
+static SpanList *list_for(BlockIndex first) {
+    return &available[peek(block_at(first)->kind)][peek(block_at(first)->size_class)];
+}
+
+static void list_push(SpanList *list, BlockIndex first) {
+    Span *span = span_at(first);
+    span->prev = 0;
+    span->next = peek(list->head);
+    if (span->next)
+        span_at(span->next)->prev = first;
+    poke(list->head, first);
+}
+
+static void list_remove(SpanList *list, BlockIndex first) {
+    Span *span = span_at(first);
+    if (span->next)
+        span_at(span->next)->prev = span->prev;
+    if (span->prev)
+        span_at(span->prev)->next = span->next;
+    else
+        poke(list->head, span->next);
+}
+
+bool span_is_listed(BlockIndex first) {
+    BlockIndex at = peek(list_for(first)->head);
+    while (at && at != first)
+        at = span_at(at)->next;
+    return at;
+}
+
+static void describe_blocks(BlockIndex first, size_t from, size_t end, Kind kind, unsigned class) {
+    for (size_t i = from; i < end; i++) {
+        Block *block = block_at((BlockIndex)(first + i));
+        poke(block->behind, class == CLASS_NONE ? 0 : (uint32_t)i);
+        poke(block->kind, (uint8_t)kind);
+        poke(block->marked, 0);
+        poke(block->unsettled, false);
+        /* Pairs with span_lock, which must not take a later block for a span's first. */
+        atomic_store_explicit(&block->size_class, (uint8_t) class, memory_order_release);
+    }
+}
+
+static void forget_blocks(BlockIndex first, size_t from, size_t end) {
+    for (size_t i = from; i < end; i++)
+        poke(block_at((BlockIndex)(first + i))->size_class, CLASS_NONE);
+    atomic_thread_fence(memory_order_release);
+    describe_blocks(first, from, end, KIND_MALLOC, CLASS_NONE);
+}
+
+/* Leaves the span locked. */
+static void create(BlockIndex first, size_t blocks, Kind kind, unsigned class, uint16_t owner) {
+    Span *span = span_at(first);
+    lock_take(&span->lock);
+    span->blocks = (uint32_t)blocks;
+    span->free_slots = size_classes[class].slots;
+    poke(span->owner, owner);
+    poke(span->has_public, false);
+    poke(span->place, PLACE_OWNED);
+    describe_blocks(first, 0, blocks, kind, class);
+    if (kind == KIND_ROOT)
+        span_note_black(first);
+}
+
+static void destroy(BlockIndex first) {
+    Span *span = span_at(first);
+    size_t blocks = span->blocks;
+    if (peek(span->guarded))
+        memory_make_writable(span_range(first));
+    poke(span->guarded, false);
+    forget_blocks(first, 0, blocks);
+    lock_drop(&span->lock);
+    blocks_give(first, blocks);
+}
+
+static bool starts_span(BlockIndex index) {
+    return atomic_load_explicit(&block_at(index)->size_class, memory_order_acquire) != CLASS_NONE &&
+           peek(block_at(index)->behind) == 0;
+}
+
+bool span_lock(BlockIndex first) {
+    if (!starts_span(first))
+        return false;
+    lock_take(&span_at(first)->lock);
+    /* Twice, since a later block of a span that is going has `behind` cleared after its class. */
+    if (starts_span(first) && starts_span(first))
+        return true;
+    lock_drop(&span_at(first)->lock);
+    return false;
+}
+
+void span_settle(BlockIndex first) {
+    Span *span = span_at(first);
+    size_t slots = size_classes[peek(block_at(first)->size_class)].slots;
+    bool empty = span->free_slots == slots;
+    Place place = peek(span->place);
+    /* A span with less than a sixteenth free is not worth searching. */
+    if (place == PLACE_OWNED ||
+        (!empty && (place != PLACE_FULL || span->free_slots <= slots / 16))) {
+        lock_drop(&span->lock);
+        return;
+    }
+    if (!empty || place == PLACE_AVAILABLE) {
+        SpanList *list = list_for(first);
+        lock_take(&list->lock);
+        if (!empty) {
+            list_push(list, first);
+            poke(span->place, PLACE_AVAILABLE);
+        } else if (peek(span->place) == PLACE_AVAILABLE) {
+            list_remove(list, first);
+        } else { /* A thread has just taken it. */
+            empty = false;
+        }
+        lock_drop(&list->lock);
+    }
+    if (empty)
+        destroy(first);
+    else
+        lock_drop(&span->lock);
+}
+
+static BlockIndex take_available(SpanList *list) {
+    if (!peek(list->head))
+        return 0;
+    lock_take(&list->lock);
+    BlockIndex first = peek(list->head);
+    if (first) {
+        list_remove(list, first);
+        poke(span_at(first)->place, PLACE_OWNED);
+    }
+    lock_drop(&list->lock);
+    return first;
+}
+
+BlockIndex span_acquire(Kind kind, unsigned class, uint16_t owner) {
+    BlockIndex first = take_available(&available[kind][class]);
+    if (first) {
+        poke(span_at(first)->owner, owner);
+        /* One system call, where filling it would take a fault for each page. */
+        if (atomic_exchange(&span_at(first)->armed, false))
+            tracking_disarm(span_range(first));
+        return first;
+    }
+    Range soiled;
+    first = blocks_take(zone_of_kind(kind), size_classes[class].blocks, 1, &soiled);
+    if (first) {
+        create(first, size_classes[class].blocks, kind, class, owner);
+        lock_drop(&span_at(first)->lock);
+    }
+    return first;
+}
+
+void span_disown(BlockIndex first) {
+    lock_take(&span_at(first)->lock);
+    poke(span_at(first)->place, PLACE_FULL);
+    span_settle(first);
+}
+
+size_t span_take_slots(BlockIndex first, uint16_t *cursor, void **top, size_t wanted) {
+    Span *span = span_at(first);
+    const SizeClass *class = &size_classes[peek(block_at(first)->size_class)];
+    size_t bytes = class->bytes, granules = bytes / GRANULE_BYTES;
+    Address start = block_address(first), end = start + class->slots * bytes;
+    Address slot = start + *cursor * GRANULE_BYTES;
+    lock_take(&span->lock);
+    size_t count = least(wanted, span->free_slots);
+    for (void **next = top - count; next < top;) {
+        if (slot >= end)
+            slot = start;
+        /* With no branch on the state: after a sweep, free slots come at random. */
+        for (_Atomic uint8_t *state = state_of(slot); slot < end && next < top;
+             slot += bytes, state += granules) {
+            *next = (void *)slot;
+            next += peek(*state) == STATE_FREE;
+        }
+        for (void **taken = next - 1; taken >= top - count; taken--)
+            poke(*state_of((Address)*taken), STATE_CACHED);
+    }
+    span->free_slots = (uint16_t)(span->free_slots - count);
+    poke(block_at(first)->unsettled, true);
+    lock_drop(&span->lock);
+    *cursor = (uint16_t)((slot - start) / GRANULE_BYTES);
+    return count;
+}
+
+void spans_return_slots(void *const *slots, size_t count) {
+    for (size_t i = 0; i < count;) {
+        BlockIndex first = span_of((Address)slots[i]);
+        Range range = span_range(first);
+        Span *span = span_at(first);
+        lock_take(&span->lock);
+        for (; i < count && range_holds(range, (Address)slots[i]); i++) {
+            poke(*state_of((Address)slots[i]), STATE_FREE);
+            span->free_slots++;
+        }
+        span_settle(first);
+    }
+}
+
+void span_note_marked(BlockIndex first, uint8_t colour) {
+    /* A span that is going may be any length; the tables cover a chunk past the zone. */
+    Range range = span_range(first);
+    for (Address at = round_down(range.start, CHUNK_BYTES); at < range.end && heap_holds(at);
+         at += CHUNK_BYTES)
+        poke(*chunk_marked(at), colour);
+    /* A full fence: whoever arms a page and then misses this flag did so before our scan. */
+    atomic_store(&block_at(first)->marked, colour);
+}
+
+void span_note_black(BlockIndex first) {
+    /* If a cycle starts after the last check, its watch comes after this note. */
+    uint8_t colour;
+    do
+        span_note_marked(first, colour = atomic_load(&palette.marked));
+    while (colour != atomic_load(&palette.marked));
+}
+
+static size_t blocks_for(size_t bytes) {
+    return round_up(bytes, BLOCK_BYTES) / BLOCK_BYTES;
+}
+
+Address large_take(Kind kind, size_t bytes, size_t alignment, uint16_t owner, Range *soiled) {
+    bytes = round_up(bytes, GRANULE_BYTES);
+    BlockIndex first =
+        blocks_take(zone_of_kind(kind), blocks_for(bytes), blocks_for(alignment), soiled);
+    if (!first)
+        return 0;
+    Address object = block_address(first);
+    Span *span = span_at(first);
+    create(first, blocks_for(bytes), kind, CLASS_LARGE, owner);
+    span->spare_granules = (uint16_t)(-bytes % BLOCK_BYTES / GRANULE_BYTES);
+    span->free_slots = 0;
+    poke(span->place, PLACE_FULL);
+    poke(*state_of(object), STATE_CACHED);
+    poke(block_at(first)->unsettled, true);
+    lock_drop(&span->lock);
+    soiled->end = least(soiled->end, object + bytes);
+    tally(heap_used, (int64_t)bytes);
+    return object;
+}
+
+bool large_resize(Address object, size_t bytes, Range *soiled) {
+    BlockIndex first = block_index(object);
+    Span *span = span_at(first);
+    bytes = round_up(bytes, GRANULE_BYTES);
+    size_t had = span->blocks, needs = blocks_for(bytes), old_bytes = large_bytes(first);
+    Range gained = {0, 0};
+    if (peek(span->guarded) ||
+        (needs > had && !blocks_take_at((BlockIndex)(first + had), needs - had, &gained)))
+        return false;
+    Address old_end = span_range(first).end;
+    *soiled = (Range){object + old_bytes,
+                      least(object + bytes, range_empty(gained) ? old_end : gained.end)};
+    lock_take(&span->lock);
+    describe_blocks(first, had, needs, peek(block_at(first)->kind), CLASS_LARGE);
+    forget_blocks(first, needs, had);
+    /* In this order, a marker that reads the two apart never gets less than the old size. */
+    span->spare_granules = 0;
+    atomic_thread_fence(memory_order_release);
+    span->blocks = (uint32_t)needs;
+    atomic_thread_fence(memory_order_release);
+    span->spare_granules = (uint16_t)(-bytes % BLOCK_BYTES / GRANULE_BYTES);
+    lock_drop(&span->lock);
+    if (needs < had)
+        blocks_give((BlockIndex)(first + needs), had - needs);
+    /* New chunks need the note too. */
+    if (needs > had)
+        span_note_black(first);
+    tally(heap_used, (int64_t)bytes - (int64_t)old_bytes);
+    return true;
+}
+
+void large_free(Address object) {
+    BlockIndex first = block_index(object);
+    lock_take(&span_at(first)->lock);
+    tally(heap_used, -(int64_t)large_bytes(first));
+    poke(*state_of(object), STATE_FREE);
+    destroy(first);
+}

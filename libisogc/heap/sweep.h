@@ -1,0 +1,34 @@
+/* Going through a span's states: to count objects, and to free the dead ones. */
+#ifndef ISOGC_HEAP_SWEEP_H
+#define ISOGC_HEAP_SWEEP_H
+
+#include "libisogc/heap/spans.h"
+
+/* The policy, which is the collector's, and the sums. */
+typedef struct {
+    /* Whether a dead malloc object of this size, with no flag, might be spared. */
+    bool (*may_spare)(size_t bytes);
+    /* Decides on one dead object that has a flag or might be spared. Returns its next state. */
+    uint8_t (*judge)(Address object, size_t bytes, uint8_t state);
+    bool poison;
+    bool marks_are_fresh; /* after a global cycle: a marked object was reachable just now */
+
+    size_t freed_objects, freed_bytes;
+    size_t lost_bytes;    /* those of freed_bytes that came from malloc and were not judged */
+    size_t suspect_bytes; /* left for the next verdict */
+    size_t held_objects, held_bytes; /* freed in guard mode, but still pointed to */
+} Sweep;
+
+enum { POISON_BYTE = 0xdb };
+
+/* Frees the dead objects of the span that starts at this block, if one does. */
+void span_sweep(BlockIndex first, Sweep *sweep);
+/* Frees the objects of these colours in a span that the caller has locked. Returns the colours that
+ * are left. */
+ColourSet span_sweep_locked(BlockIndex first, ColourSet dead, Sweep *sweep);
+
+/* Bytes in objects of these colours. It takes no lock, so an object that changes meanwhile may or
+ * may not count. */
+size_t span_census(BlockIndex first, ColourSet colours);
+
+#endif

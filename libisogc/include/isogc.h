@@ -1,0 +1,107 @@
+/* isogc's own interface. A program that only wants its leaks collected needs none of it.
+ * docs/api.md is the guide. Link with -lisogc. */
+#ifndef ISOGC_H
+#define ISOGC_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Collected memory lives while an aligned word in a stack, a register, static data, a mapping or
+ * another live object points into it or just past its end. Both return NULL, with errno set, if
+ * collecting frees too little. free and realloc accept what they return. */
+
+/* Zeroed, and scanned for pointers. */
+void *isogc_alloc(size_t bytes) __attribute__((malloc, alloc_size(1)));
+/* Not zeroed, and never scanned. */
+void *isogc_alloc_bytes(size_t bytes) __attribute__((malloc, alloc_size(1)));
+
+/* Runs one global cycle. Memory from malloc is reclaimed by the second cycle that finds it lost. */
+void isogc_collect(void);
+
+/* Between these two, what this thread gets from the functions above is private to it, and is
+ * collected at the end without stopping any other thread. Scopes nest; the outermost one counts.
+ *
+ * In return, the thread uses the barrier for each pointer to such an object that it stores anywhere
+ * but in its own stack or in another of them that it has not published. */
+void isogc_request_begin(void);
+void isogc_request_end(void);
+
+/* Publishes the object and all that it reaches. Use it before a pointer leaves by some route other
+ * than a store of yours: as a thread's argument, or into a library's container. */
+void isogc_publish(void *object);
+
+/* The barrier: *slot = value. */
+#define ISOGC_STORE(slot, value)                                                                   \
+    do {                                                                                           \
+        __typeof__(&*(slot)) isogc_slot_ = (slot);                                                 \
+        ISOGC_VALUE_TYPE(*isogc_slot_) isogc_value_ = (value);                                     \
+        isogc_barrier(isogc_slot_, (uintptr_t)isogc_value_);                                       \
+        *isogc_slot_ = isogc_value_;                                                               \
+    } while (0)
+
+/* The barrier with an atomic exchange; its value is the slot's old one. */
+#define ISOGC_EXCHANGE(slot, value)                                                                \
+    __extension__({                                                                                \
+        __typeof__(&*(slot)) isogc_slot_ = (slot);                                                 \
+        ISOGC_VALUE_TYPE(*isogc_slot_) isogc_value_ = (value);                                     \
+        isogc_barrier(isogc_slot_, (uintptr_t)isogc_value_);                                       \
+        __atomic_exchange_n(isogc_slot_, isogc_value_, __ATOMIC_SEQ_CST);                          \
+    })
+
+/* The barrier with an atomic compare-and-swap; its value says whether the slot changed. If not,
+ * *expected is set to what the slot holds. */
+#define ISOGC_COMPARE_EXCHANGE(slot, expected, value)                                              \
+    __extension__({                                                                                \
+        __typeof__(&*(slot)) isogc_slot_ = (slot);                                                 \
+        ISOGC_VALUE_TYPE(*isogc_slot_) isogc_value_ = (value);                                     \
+        isogc_barrier(isogc_slot_, (uintptr_t)isogc_value_);                                       \
+        __atomic_compare_exchange_n(isogc_slot_, expected, isogc_value_, 0, __ATOMIC_SEQ_CST,      \
+                                    __ATOMIC_SEQ_CST);                                             \
+    })
+
+/* The barrier for a bulk copy: memmove, for bytes that may hold pointers. */
+void *isogc_copy(void *to, const void *from, size_t bytes);
+
+/* The rest is how the barrier works. */
+
+/* The type of a slot's value, without volatile or _Atomic. */
+#ifdef __cplusplus
+#define ISOGC_VALUE_TYPE(lvalue) __typeof__(+(lvalue))
+#else
+#define ISOGC_VALUE_TYPE(lvalue) __typeof__((void)0, (lvalue))
+#endif
+
+struct isogc_scope {
+    uintptr_t bytes; /* of the heap that `states` covers; 0 outside a scope */
+    uintptr_t negated_start;
+    const unsigned char *states;
+};
+
+extern __thread struct isogc_scope isogc_scope __attribute__((tls_model("initial-exec")));
+
+void isogc_barrier_slowly(const volatile void *slot, uintptr_t value);
+
+/* Call it just before storing the value in the slot by means of your own. */
+static inline void isogc_barrier(const volatile void *slot, uintptr_t value) {
+    uintptr_t bytes = isogc_scope.bytes, offset = (uintptr_t)slot + isogc_scope.negated_start;
+    if (__builtin_expect(offset < bytes, 1)) {
+        /* Each object has one nonzero byte in the table, at its start. The nearest one at or before
+         * the slot is its object's, and has bit 2 as its highest if that object is private. */
+        uint64_t states;
+        __builtin_memcpy(&states, isogc_scope.states + offset / 16, sizeof states);
+        if (__builtin_expect(__builtin_clzll(states | 1) % 8 == 5, 1))
+            return;
+    }
+    if (bytes && value)
+        isogc_barrier_slowly(slot, value);
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,75 @@
+/* The calls that may block. A thread inside one is parked, so it is never signalled: a pause does
+ * not wake it, and the call never returns early because of us. */
+#include "libisogc/interpose/blocking.h"
+
+#include <pthread.h>
+
+#include "libisogc/collect/assist.h"
+#include "libisogc/collect/world.h"
+
+/* glibc runs these when cancellation or longjmp passes the frame, with no help from libgcc. */
+void _pthread_cleanup_push(struct _pthread_cleanup_buffer *, void (*)(void *), void *);
+void _pthread_cleanup_pop(struct _pthread_cleanup_buffer *, int);
+
+static void unpark(void *thread) {
+    thread_unpark(thread);
+}
+
+NOINLINE long call_parked(long a, long b, long c, long d, long e, long f, Real *real) {
+    AnyFunction *function = real_function(real);
+    Thread *thread = local.thread;
+    /* A thread with no record is one of glibc's, and is signalled like any running thread. */
+    if (unlikely(!thread || local.in_allocator || thread_is_parked(thread)))
+        return function(ARGUMENTS);
+    Context context = {
+        .arguments = {(Address)a, (Address)b, (Address)c, (Address)d, (Address)e, (Address)f}};
+    struct _pthread_cleanup_buffer cleanup;
+    const Context *outer = peek(thread->context);
+    context_capture(&context);
+    _pthread_cleanup_push(&cleanup, unpark, thread);
+    thread_park_for_call(thread, &context);
+    long result = function(ARGUMENTS);
+    thread_unpark(thread);
+    /* This may be a signal handler that ran while the thread was about to park. */
+    poke(thread->context, outer);
+    _pthread_cleanup_pop(&cleanup, false);
+    return result;
+}
+
+long call_waiting(long a, long b, long c, long d, long e, long f, Real *real) {
+    if (likely(local.thread))
+        assist_before_waiting(local.thread);
+    return call_parked(ARGUMENTS, real);
+}
+
+#define PARKED(name)                                                                               \
+    WRAPPER(name) {                                                                                \
+        return CALL_PARKED(name);                                                                  \
+    }
+
+#define WAITING(name)                                                                              \
+    WRAPPER(name) {                                                                                \
+        return CALL_WAITING(name);                                                                 \
+    }
+
+// clang-format off
+WAITING(accept) WAITING(accept4)
+WAITING(epoll_wait) WAITING(epoll_pwait) WAITING(epoll_pwait2)
+WAITING(poll) WAITING(ppoll) WAITING(__poll_chk) WAITING(__ppoll_chk)
+WAITING(select) WAITING(pselect)
+WAITING(nanosleep) WAITING(clock_nanosleep) WAITING(sleep) WAITING(usleep) WAITING(thrd_sleep)
+WAITING(pause) WAITING(sigsuspend)
+WAITING(sem_wait) WAITING(sem_timedwait) WAITING(sem_clockwait)
+WAITING(pthread_cond_wait) WAITING(pthread_cond_timedwait) WAITING(pthread_cond_clockwait)
+WAITING(cnd_wait) WAITING(cnd_timedwait)
+
+PARKED(pthread_barrier_wait) PARKED(semop) PARKED(semtimedop) PARKED(aio_suspend)
+PARKED(connect) PARKED(flock) PARKED(lockf) PARKED(lockf64) PARKED(tcdrain)
+PARKED(wait) PARKED(waitpid) PARKED(waitid) PARKED(wait3) PARKED(wait4)
+PARKED(fsync) PARKED(fdatasync) PARKED(msync) PARKED(sync) PARKED(syncfs) PARKED(sync_file_range)
+PARKED(fallocate) PARKED(fallocate64) PARKED(posix_fallocate) PARKED(posix_fallocate64)
+PARKED(pread) PARKED(pread64) PARKED(preadv) PARKED(preadv64) PARKED(__pread_chk) PARKED(__pread64_chk)
+PARKED(pwrite) PARKED(pwrite64) PARKED(pwritev) PARKED(pwritev64)
+PARKED(sendfile) PARKED(sendfile64) PARKED(splice) PARKED(tee) PARKED(copy_file_range)
+PARKED(getrandom)
+    // clang-format on

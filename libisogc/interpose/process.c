@@ -1,0 +1,124 @@
+/* Calls that change the process under the collector: exec, namespaces and privileges. */
+#include "libisogc/interpose/process.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "libisogc/collect/background.h"
+#include "libisogc/collect/cycle.h"
+#include "libisogc/collect/lifecycle.h"
+#include "libisogc/collect/snapshot.h"
+#include "libisogc/collect/worker.h"
+#include "libisogc/interpose/blocking.h"
+#include "libisogc/os/descriptors.h"
+
+static void open_proc(void *unused) {
+    (void)unused;
+    descriptors_open_proc();
+}
+
+void process_before_losing_access(void) {
+    if (descriptor(FD_PAGEMAP) < 0)
+        lifecycle_exclusively(open_proc, NULL);
+}
+
+#define MAY_LOSE_ACCESS(name)                                                                      \
+    WRAPPER(name) {                                                                                \
+        process_before_losing_access();                                                            \
+        return CALL_REAL(name);                                                                    \
+    }
+
+// clang-format off
+MAY_LOSE_ACCESS(setuid) MAY_LOSE_ACCESS(seteuid) MAY_LOSE_ACCESS(setreuid) MAY_LOSE_ACCESS(setresuid)
+MAY_LOSE_ACCESS(setgid) MAY_LOSE_ACCESS(setegid) MAY_LOSE_ACCESS(setregid) MAY_LOSE_ACCESS(setresgid)
+MAY_LOSE_ACCESS(setfsuid) MAY_LOSE_ACCESS(setfsgid) MAY_LOSE_ACCESS(chroot)
+    // clang-format on
+
+    WRAPPER(prctl) {
+    if ((int)a == PR_SET_DUMPABLE)
+        process_before_losing_access();
+    return CALL_REAL(prctl);
+}
+
+void process_become_single_threaded(void) {
+    process_before_losing_access();
+    if (local.thread && worker_is_ours())
+        background_stop();
+}
+
+void process_allow_threads(void) {
+    if (local.thread && worker_is_ours())
+        background_allow();
+}
+
+#define NEEDS_ONE_THREAD(name)                                                                     \
+    WRAPPER(name) {                                                                                \
+        process_become_single_threaded();                                                          \
+        long result = CALL_REAL(name);                                                             \
+        process_allow_threads();                                                                   \
+        return result;                                                                             \
+    }
+
+NEEDS_ONE_THREAD(unshare)
+NEEDS_ONE_THREAD(setns)
+
+static void drop_cycle(void *unused) {
+    (void)unused;
+    cycle_drop(false);
+}
+
+/* The next program would inherit a hidden child, and be told of its end. */
+void process_before_exec(void) {
+    if (snapshot_is_running())
+        lifecycle_exclusively(drop_cycle, NULL);
+}
+
+/* Parked, since a signal of ours that was still pending would kill the next program. But a vfork
+ * child would leave its parent parked for good, and is never signalled anyway. */
+static long exec(long a, long b, long c, long d, long e, long f, Real *real) {
+    if (!worker_is_ours())
+        return real_function(real)(ARGUMENTS);
+    process_before_exec();
+    return call_parked(ARGUMENTS, real);
+}
+
+#define EXECS(name)                                                                                \
+    WRAPPER(name) {                                                                                \
+        return exec(ARGUMENTS, &real_##name);                                                      \
+    }
+
+// clang-format off
+EXECS(execve) EXECS(execv) EXECS(execvp) EXECS(execvpe) EXECS(fexecve) EXECS(execveat)
+    // clang-format on
+
+    /* The forms that take a list. execle's environment follows the list's end. */
+    static int exec_list(Real *real, const char *path, const char *first, va_list rest) {
+    va_list counting;
+    size_t count = 1;
+    va_copy(counting, rest);
+    for (const char *argument = first; argument; count++)
+        argument = va_arg(counting, const char *);
+    va_end(counting);
+    const char *arguments[count];
+    arguments[0] = first;
+    for (size_t i = 1; i < count; i++)
+        arguments[i] = va_arg(rest, const char *);
+    char **environment = real == &real_execve ? va_arg(rest, char **) : NULL;
+    return (int)exec((long)path, (long)arguments, (long)environment, 0, 0, 0, real);
+}
+
+#define EXECS_LIST(name, vector_form)                                                              \
+    EXPORT int name(const char *path, const char *first, ...) {                                    \
+        va_list rest;                                                                              \
+        va_start(rest, first);                                                                     \
+        int result = exec_list(&real_##vector_form, path, first, rest);                            \
+        va_end(rest);                                                                              \
+        return result;                                                                             \
+    }
+
+EXECS_LIST(execl, execv)
+EXECS_LIST(execlp, execvp)
+EXECS_LIST(execle, execve)

@@ -1,0 +1,28 @@
+/* Calls that change the process under the collector, and those that could meet our descriptors.
+ * Each runs the real function with the arguments given, so that syscall() can use them too. */
+#ifndef ISOGC_INTERPOSE_PROCESS_H
+#define ISOGC_INTERPOSE_PROCESS_H
+
+#include "libisogc/interpose/real.h"
+
+/* Before the process may lose the right or the way to open /proc. */
+void process_before_losing_access(void);
+/* Around calls that the kernel allows only to a process with one thread. */
+void process_become_single_threaded(void);
+void process_allow_threads(void);
+/* Around exec. */
+void process_before_exec(void);
+
+/* Before the program changes the protection of these pages. */
+void memory_before_protecting(Address start, size_t bytes, int protection);
+/* Before it registers memory with a userfaultfd of its own. */
+void memory_before_userfault(void);
+
+/* Closes the program's descriptors in a range, with the result of close_range. */
+long files_close_range(unsigned first, unsigned last, int flags);
+/* Before dup2 or dup3. Returns false, with errno set, if the source is one of ours. */
+bool files_before_duplicating(int from, int to);
+/* Whether the descriptor is ours. If so, errno says that it is not open. */
+bool files_hides(int fd);
+
+#endif

@@ -1,0 +1,120 @@
+/* Everything particular to x86-64, apart from the unwinder and the signal frame. */
+#ifndef ISOGC_OS_CPU_H
+#define ISOGC_OS_CPU_H
+
+#include <emmintrin.h>
+#include <string.h>
+
+#include "libisogc/os/base.h"
+
+#define PAGE_BYTES (4 * KIB)
+#define ADDRESS_SPACE_END (((Address)1 << 47) - PAGE_BYTES)
+
+enum {
+    RED_ZONE_BYTES = 128,
+    ADDRESS_BYTES = 6, /* the rest of a word is free for tags */
+    SAVED_REGISTERS = 6,
+    ARGUMENT_REGISTERS = 6,
+};
+
+/* Where a thread is, and the registers that its stack may not hold. */
+typedef struct {
+    Address pc, sp;
+    Address registers[SAVED_REGISTERS];    /* those that calls preserve; the frame pointer first */
+    Address arguments[ARGUMENT_REGISTERS]; /* of a blocking call, which the kernel may still use */
+} Context;
+
+/* Valid until the calling function returns. Registers that it has reused are in its frame. */
+INLINE void context_capture(Context *context) {
+    __asm__ volatile("leaq 0(%%rip), %%rax\n\t"
+                     "movq %%rax, 0(%0)\n\t"
+                     "movq %%rsp, 8(%0)\n\t"
+                     "movq %%rbp, 16(%0)\n\t"
+                     "movq %%rbx, 24(%0)\n\t"
+                     "movq %%r12, 32(%0)\n\t"
+                     "movq %%r13, 40(%0)\n\t"
+                     "movq %%r14, 48(%0)\n\t"
+                     "movq %%r15, 56(%0)"
+                     :
+                     : "D"(context)
+                     : "rax", "memory");
+}
+
+/* Calls function(argument) on another stack, and returns with no scratch register holding what the
+ * function left there. */
+void call_on_stack(void *argument, void (*function)(void *), void *stack_top);
+
+/* Calls function(sp), where the words from sp up are exactly the registers that calls preserve and
+ * the frames above. As a tail call, it so leaves out every stale word. */
+void call_with_registers(void (*function)(Address sp));
+
+/* The thread's own block: glibc's descriptor of it, with its static TLS below. */
+INLINE Address thread_pointer(void) {
+    return (Address)__builtin_thread_pointer();
+}
+
+INLINE void cpu_relax(void) {
+    _mm_pause();
+}
+
+/* Makes the compiler keep the pointer in a register, undisguised, up to this point. */
+INLINE void keep_visible(const void *pointer) {
+    __asm__ volatile("" : : "r"(pointer) : "memory");
+}
+
+/* A system call that bypasses libc, and so our own wrappers, errno and cancellation. It returns
+ * minus the error number. */
+INLINE long raw_syscall(long number, long a, long b, long c, long d, long e, long f) {
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+/* These two read memory that other threads may be writing, which is a conservative scan's nature.
+ * Bit i of the result says that byte i equals the value. */
+INLINE unsigned bytes_equal_16(const void *bytes, uint8_t value) {
+    __m128i loaded = _mm_loadu_si128(bytes);
+    return (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(loaded, _mm_set1_epi8((char)value)));
+}
+
+INLINE uint64_t bytes_equal_64(const void *bytes, uint8_t value) {
+    const char *at = bytes;
+    return bytes_equal_16(at, value) | bytes_equal_16(at + 16, value) << 16 |
+           (uint64_t)(bytes_equal_16(at + 32, value) | bytes_equal_16(at + 48, value) << 16) << 32;
+}
+
+/* The address whose most significant byte is at top_byte. It reads nothing outside the address. */
+INLINE Address address_ending_at(const uint8_t *top_byte) {
+    uint32_t low;
+    uint16_t high;
+    memcpy(&low, top_byte - 5, sizeof low);
+    memcpy(&high, top_byte - 1, sizeof high);
+    return (Address)high << 32 | low;
+}
+
+/* Zeroes a multiple of 16 bytes. Overlapping stores stand in for branches on the size, which a
+ * mix of sizes would mispredict. */
+INLINE void zero_granules(void *start, size_t bytes) {
+    char *at = start;
+    __m128i zero = _mm_setzero_si128();
+    if (likely(bytes <= 64)) {
+        size_t second = bytes > 16 ? 16 : 0;
+        _mm_store_si128((void *)at, zero);
+        _mm_store_si128((void *)(at + second), zero);
+        _mm_store_si128((void *)(at + bytes - 16 - second), zero);
+        _mm_store_si128((void *)(at + bytes - 16), zero);
+    } else if (bytes <= 256) {
+        size_t second = least(64, bytes - 64);
+        memset(at, 0, 64);
+        memset(at + second, 0, 64);
+        memset(at + bytes - 64 - second, 0, 64);
+        memset(at + bytes - 64, 0, 64);
+    } else {
+        memset(at, 0, bytes);
+    }
+}
+
+#endif

@@ -1,0 +1,63 @@
+/* Getting memory from the kernel and giving it back. */
+#include "libisogc/os/memory.h"
+
+#include <sys/mman.h>
+
+#include "libisogc/os/system.h"
+
+enum { READ_WRITE = PROT_READ | PROT_WRITE, ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS };
+
+bool memory_map(Range pages) {
+    long got = sys(mmap, pages.start, range_bytes(pages), READ_WRITE,
+                   ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+    return (Address)got == pages.start;
+}
+
+bool memory_release(Range pages) {
+    return range_empty(pages) || sys(madvise, pages.start, range_bytes(pages), MADV_DONTNEED) == 0;
+}
+
+void memory_make_writable(Range pages) {
+    sys(mprotect, pages.start, range_bytes(pages), READ_WRITE);
+}
+
+bool region_reach(Region *region, Address end) {
+    if (end <= region->mapped_end)
+        return true;
+    end = round_up(end, PAGE_BYTES);
+    if (!memory_map((Range){region->mapped_end, end}))
+        return false;
+    region->mapped_end = end;
+    return true;
+}
+
+/* Regions and allocations come from separate halves, so that the allocations merge into one
+ * mapping. Each half starts at a random page of its first 16 GiB. */
+static Address claim(_Atomic Address *next, Address base, size_t bytes) {
+    Address unset = 0;
+    if (!peek(*next))
+        atomic_compare_exchange_strong(next, &unset,
+                                       base + round_down(os_random() % (16 * GIB), PAGE_BYTES));
+    return tally(*next, round_up(bytes, PAGE_BYTES));
+}
+
+Region arena_region(size_t most_bytes) {
+    static _Atomic Address next;
+    Address start = claim(&next, ARENA_BASE + 64 * GIB, most_bytes);
+    return (Region){start, start};
+}
+
+void *arena_alloc(size_t bytes) {
+    static _Atomic Address next;
+    Address start = claim(&next, ARENA_BASE, bytes);
+    return memory_map((Range){start, start + round_up(bytes, PAGE_BYTES)}) ? (void *)start : NULL;
+}
+
+void *memory_map_roots(size_t bytes) {
+    long got = sys(mmap, NULL, bytes, READ_WRITE, ANONYMOUS, -1, 0);
+    return got < 0 ? NULL : (void *)got;
+}
+
+void memory_unmap(void *start, size_t bytes) {
+    sys(munmap, start, bytes);
+}

@@ -1,0 +1,156 @@
+/* The process's threads as the kernel sees them, and the signal that interrupts one. */
+#include "libisogc/os/tasks.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "libisogc/os/descriptors.h"
+#include "libisogc/os/system.h"
+
+long tasks_count(void) {
+    struct stat status = {0};
+    long error = sys(fstat, descriptor(FD_TASKS), &status);
+    return error ? error : (long)status.st_nlink - 2;
+}
+
+int tasks_list(void (*visit)(int tid)) {
+    _Alignas(struct dirent64) char entries[4096] = {0};
+    long got = sys(lseek, descriptor(FD_TASKS), 0, SEEK_SET);
+    while (got >= 0 && (got = sys(getdents64, descriptor(FD_TASKS), entries, sizeof entries)) > 0) {
+        for (long at = 0; at < got; at += ((struct dirent64 *)(entries + at))->d_reclen) {
+            int tid = 0;
+            for (const char *digit = ((struct dirent64 *)(entries + at))->d_name; *digit >= '0';)
+                tid = tid * 10 + (*digit++ - '0');
+            if (tid)
+                visit(tid);
+        }
+    }
+    return (int)got;
+}
+
+long task_open(int tid, const char *name) {
+    enum { DIGITS = 10 };
+    char path[32], *start = path + DIGITS;
+    *start = '/';
+    memcpy(start + 1, name, strlen(name) + 1);
+    for (int rest = tid; rest; rest /= 10)
+        *--start = (char)('0' + rest % 10);
+    long fd = sys(openat, descriptor(FD_TASKS), start, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0 || tid != os_thread_id())
+        return fd;
+    /* In a pid namespace without its own /proc, our ids are not the ones listed there. */
+    memcpy(stpcpy(path, "/proc/thread-self/"), name, strlen(name) + 1);
+    return sys(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+}
+
+bool task_exists(int tid) {
+    return sys(tgkill, os_process_id(), tid, 0) != -ESRCH;
+}
+
+bool task_is_inert(int tid) {
+    enum { FLAGS_FIELD = 7, IS_EXITING = 0x4, IS_IO_WORKER = 0x10 };
+    char text[256] = {0};
+    long fd = task_open(tid, "stat");
+    if (fd < 0)
+        return false;
+    sys(read, fd, text, sizeof text - 1);
+    sys(close, fd);
+    const char *at = strrchr(text, ')');
+    for (int field = 0; at && field < FLAGS_FIELD; field++)
+        at = strchr(at + 1, ' ');
+    unsigned flags = 0;
+    while (at && *++at >= '0')
+        flags = flags * 10 + (unsigned)(*at - '0');
+    return flags & (IS_EXITING | IS_IO_WORKER);
+}
+
+/* The kernel's own layout: glibc's sigaction refuses our signal. */
+typedef struct {
+    void (*handler)(int, siginfo_t *, void *);
+    unsigned long flags;
+    void (*restorer)(void);
+    uint64_t mask;
+} KernelAction;
+
+enum { HAS_RESTORER = 0x04000000, OUR_MARK = 0x150c };
+
+static void (*our_handler)(Interruption *);
+static void (*glibc_handler)(int, siginfo_t *, void *);
+
+/* Debuggers and unwinders know a signal's frame by exactly these instructions, where the byte
+ * before them belongs to no function. */
+void return_from_interrupt(void);
+__asm__(".text\n"
+        "    nop\n"
+        ".globl return_from_interrupt\n"
+        ".hidden return_from_interrupt\n"
+        "return_from_interrupt:\n"
+        "    movq $15, %rax\n"
+        "    syscall\n");
+
+static void on_signal(int number, siginfo_t *info, void *frame) {
+    if (info->si_code != SI_QUEUE || info->si_errno != OUR_MARK) {
+        if ((Address)glibc_handler > (Address)SIG_IGN)
+            glibc_handler(number, info, frame);
+        return;
+    }
+    const greg_t *registers = ((ucontext_t *)frame)->uc_mcontext.gregs;
+    Interruption interruption = {.token = info->si_ptr};
+    Context *context = &interruption.context;
+    context->pc = (Address)registers[REG_RIP];
+    context->sp = (Address)registers[REG_RSP];
+    context->registers[0] = (Address)registers[REG_RBP];
+    for (int i = 0; i <= REG_RIP; i++)
+        interruption.fingerprint = interruption.fingerprint * 1000003 + (uint64_t)registers[i];
+    /* The syscall instruction leaves the address after itself in rcx; a restart backs up by two. */
+    Address after_call = (Address)registers[REG_RCX];
+    interruption.in_system_call = after_call == context->pc || after_call == context->pc + 2;
+    our_handler(&interruption);
+}
+
+void interrupt_install(void (*handler)(Interruption *)) {
+    /* glibc installs its handler when the first thread is made, which may be after we did. */
+    KernelAction action = {0};
+    sys(rt_sigaction, INTERRUPT_SIGNAL, NULL, &action, sizeof action.mask);
+    if (action.handler == on_signal)
+        return;
+    our_handler = handler;
+    glibc_handler = action.handler;
+    action = (KernelAction){on_signal, SA_SIGINFO | SA_RESTART | SA_ONSTACK | HAS_RESTORER,
+                            return_from_interrupt, UINT64_MAX};
+    sys(rt_sigaction, INTERRUPT_SIGNAL, &action, NULL, sizeof action.mask);
+}
+
+int interrupt_send(int tid, void *token) {
+    siginfo_t info = {.si_signo = INTERRUPT_SIGNAL, .si_errno = OUR_MARK, .si_code = SI_QUEUE};
+    info.si_pid = os_process_id();
+    info.si_ptr = token;
+    return (int)sys(rt_tgsigqueueinfo, info.si_pid, tid, INTERRUPT_SIGNAL, &info);
+}
+
+void interrupt_receive(void) {
+    sys(getpid);
+}
+
+static uint64_t block(uint64_t signals) {
+    uint64_t before = 0;
+    sys(rt_sigprocmask, SIG_BLOCK, &signals, &before, sizeof signals);
+    return before;
+}
+
+uint64_t signals_block_all(void) {
+    return block(UINT64_MAX);
+}
+
+uint64_t signals_block_programs(void) {
+    return block(~((uint64_t)1 << (INTERRUPT_SIGNAL - 1)));
+}
+
+void signals_restore(uint64_t mask) {
+    sys(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+}
