@@ -24,14 +24,17 @@ EVENT_VIEWS = ("cycles", "phases", "pauses", "assists", "dirty_pages", "rescues"
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": [], "cwd": "/"}
 PATIENCE = 60
 
-# Allocates until its input has a line or ends.
+# Allocates and leaks until its input has a line or ends.
 CHURN = ["/usr/bin/python3", "-c", """
-import os, select, sys
+import ctypes, os, select, sys
+malloc = ctypes.CDLL(None).malloc
 print(os.getpid(), flush=True)
 kept = {}
 while not select.select([sys.stdin], [], [], 0.01)[0]:
     for i in range(2000):
         kept[i] = [bytes(2000), str(i)]
+    for i in range(100):
+        malloc(1000)
 """]
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")

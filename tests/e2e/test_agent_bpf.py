@@ -4,11 +4,19 @@ import shutil
 import signal
 import subprocess
 
+import pytest
+
 from conftest import LIBISOGC
-from recording import (CYCLE_EVENTS, EVENT_VIEWS, PATIENCE, PRODUCER, advance, db, needs_root, rows,
+from recording import (AGENT, CYCLE_EVENTS, EVENT_VIEWS, PATIENCE, PRODUCER, advance, db, needs_root, rows,
                        stage, stop, stored_events, until, until_ended, until_known, value)
 
 pytestmark = needs_root
+
+
+@pytest.fixture
+def lone(tmp_path):
+    """An agent with no library beside it to attach to: removing probes is slow."""
+    return shutil.copy(AGENT, tmp_path)
 
 
 def events_of(db, pid):
@@ -47,8 +55,8 @@ def test_the_sources_record_the_same_rows(stage, tmp_path):
             assert stored == accounted
 
 
-def test_probes_outlast_the_ring_and_their_losses_are_counted(stage, db):
-    agent = stage.agent(db, source="bpf")
+def test_probes_outlast_the_ring_and_their_losses_are_counted(stage, db, lone):
+    agent = stage.agent(db, source="bpf", program=lone)
     process = stage.producer("say", "wait", "cycles=1", "wait", "cycles=8000")
     until_known(db, process.pid)
     advance(process)
@@ -86,9 +94,9 @@ def test_a_pause_names_the_task_that_had_its_cpu(stage, db, tmp_path):
         assert name == "hog"
 
 
-def test_probes_leave_a_file_before_it_is_overwritten(stage, db, tmp_path):
+def test_probes_leave_a_file_before_it_is_overwritten(stage, db, tmp_path, lone):
     program = shutil.copy(PRODUCER, tmp_path / "program")
-    stage.agent(db, source="bpf")
+    stage.agent(db, source="bpf", program=lone)
     first = stage.producer("say", "wait", "cycles=1", program=program)
     until_known(db, first.pid)
     advance(first)
@@ -102,10 +110,10 @@ def test_probes_leave_a_file_before_it_is_overwritten(stage, db, tmp_path):
     assert subprocess.check_output(["/usr/bin/python3", "-c", mapper, program], text=True) == "True\n"
 
 
-def test_a_library_that_a_user_could_change_is_read_through_its_ring(stage, db, tmp_path):
+def test_a_library_that_a_user_could_change_is_read_through_its_ring(stage, db, tmp_path, lone):
     program = shutil.copy(PRODUCER, tmp_path / "program")
     os.chown(program, 65534, 65534)
-    agent = stage.agent(db, source="bpf")
+    agent = stage.agent(db, source="bpf", program=lone)
     process = stage.producer("say", "wait", "cycles=3", program=program)
     until_known(db, process.pid)
     advance(process)
