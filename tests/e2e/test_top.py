@@ -9,7 +9,7 @@ import subprocess
 import time
 
 import pytest
-from conftest import BUILD, ISOGC
+from conftest import BUILD, ISOGC, LIBISOGC
 
 TOP = BUILD / "bin/isogc-top"
 PRODUCER = BUILD / "tests/producer"
@@ -229,7 +229,8 @@ def test_without_utf8_and_without_colour(terminal, spawn):
 
 def test_phases_are_in_colour(terminal, spawn):
     spawn("a")
-    assert "\x1b[32m" in terminal.start(*MINE).press("Enter").shows("Timeline").text("-e")
+    styled = terminal.start(*MINE).press("Enter").shows(" a +idle").text("-e")
+    assert re.search(r"\x1b\[32m(\x1b\[49m)?idle", styled)
 
 
 @pytest.mark.parametrize("how", ["q", "F10", "C-c", signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT,
@@ -291,3 +292,15 @@ def test_replay(terminal, tmp_path):
     terminal.press("Space").shows("cycles 100.*the end")
     terminal.press("Left", "Left", "Left").shows("server +(idle|mark|rescue|pause|delete).*paused")
     terminal.click("Leaks").shows(r"parse_request main\.c:\d+")
+
+
+def test_a_real_program_shows_its_collections(terminal):
+    script = "$| = 1; print qq(up\\n); while (1) { @a = (1 .. 9999); select undef, undef, undef, 0.01; undef @a }"
+    with subprocess.Popen(["perl", "-e", script], stdout=subprocess.PIPE,
+                          env={**os.environ, "LD_PRELOAD": str(LIBISOGC)}) as perl:
+        try:
+            perl.stdout.readline()
+            terminal.start("-p", perl.pid).press("Enter", "c").shows(r"perl -e.*cycles [1-9]")
+            terminal.click("Cycles").shows("global .* (operator|timer|growth)")
+        finally:
+            perl.kill()

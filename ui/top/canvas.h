@@ -35,7 +35,8 @@ typedef struct {
 
 typedef struct {
     int width, height;
-    bool unicode; /* if not, lines and blocks are drawn with ASCII */
+    bool unicode;  /* if not, lines and blocks are drawn with ASCII */
+    bool coloured; /* if not, what colour would tell apart needs another glyph */
     Cell *cells;
 } Canvas;
 

@@ -25,7 +25,8 @@ bool dashboard_replay(Dashboard *dashboard, const char *path, Error *error) {
     dashboard->replay =
         replay_open(path, &dashboard->only, &dashboard->model, &dashboard->player, error);
     dashboard->view.player = &dashboard->player;
-    dashboard->view.sort = COLUMN_STARTED;
+    /* The main process of the latest run is the one that ended last. */
+    dashboard->view.sort = COLUMN_ENDED;
     return dashboard->replay;
 }
 

@@ -6,9 +6,12 @@
 
 #include "ui/top/widgets.h"
 
+enum { ALL_COLUMNS_WIDTH = 180 };
+
 static const Column columns[LIST_COLUMNS] = {
     [COLUMN_PID] = {"PID", 7, 0},
     [COLUMN_STARTED] = {"STARTED", -14, 150},
+    [COLUMN_ENDED] = {"ENDED", -14, ALL_COLUMNS_WIDTH},
     [COLUMN_MODE] = {"MODE", -7, 160},
     [COLUMN_PHASE] = {"PHASE", -6, 0},
     [COLUMN_HEAP] = {"HEAP", 5, 0},
@@ -37,6 +40,9 @@ static Formatted cell_text(const Entry *entry, ListColumn column) {
     Formatted out;
     switch (column) {
     case COLUMN_STARTED:
+    case COLUMN_ENDED:
+        if (!value)
+            return word("-");
         out = word(format_time(value).text + strlen("YYYY-"));
         *strchr(out.text, ' ') = 'T';
         return out;
@@ -70,7 +76,7 @@ static Style cell_style(const Entry *entry, ListColumn column) {
     uint64_t value = entry_value(entry, column);
     if (column == COLUMN_PHASE)
         return entry_phase_style(entry);
-    if (value == 0 || column == COLUMN_STARTED || column == COLUMN_MODE)
+    if (value == 0 || column == COLUMN_STARTED || column == COLUMN_ENDED || column == COLUMN_MODE)
         return STYLE_DIM;
     if (column == COLUMN_P50 || column == COLUMN_P99 || column == COLUMN_MAX)
         return pause_style(value, entry->totals.budget_ns, STYLE_PLAIN);
@@ -143,7 +149,7 @@ void print_list(View *view, bool unicode, FILE *out) {
     /* A line at a time, because a history may hold very many. */
     for (int row = -1; row < view->list.count; row++) {
         const Entry *entry = row < 0 ? NULL : view->rows[row];
-        int width = columns[COLUMN_MODE].needs + (entry ? text_columns(entry->command) : 0);
+        int width = ALL_COLUMNS_WIDTH + (entry ? text_columns(entry->command) : 0);
         Table table = table_begin(canvas_reset(&canvas, width, 1), columns, 0, view, NULL);
         if (entry) {
             draw_fill(table.area, STYLE_PLAIN, L' ');

@@ -55,6 +55,9 @@ static Sample remember(Entry *entry, Sample sample) {
     Sample *samples = entry->samples;
     if (entry->sample_count && sample.time_ns < samples[entry->sample_count - 1].time_ns)
         entry->sample_count = 0;
+    /* A young process is measured from its start, when every counter was 0. */
+    if (entry->sample_count == 0 && sample.time_ns - entry->started_ns <= RATE_WINDOW_NS)
+        samples[entry->sample_count++] = (Sample){.time_ns = entry->started_ns};
     while (entry->sample_count > 1 && sample.time_ns - samples[1].time_ns >= RATE_WINDOW_NS)
         memmove(samples, samples + 1, --entry->sample_count * sizeof *samples);
     if (entry->sample_count == 0 || sample.time_ns - samples[entry->sample_count - 1].time_ns >=
@@ -73,7 +76,7 @@ void entry_observe(Entry *entry, uint64_t time_ns) {
     Sample now = {time_ns, totals->allocated_bytes, totals->pause_ns + totals->assist_ns,
                   totals->background_ns};
     Sample before = remember(entry, now);
-    if (entry->state != ENTRY_RUNNING || u64_less(time_ns, entry->started_ns) <= RATE_WINDOW_NS)
+    if (entry->state != ENTRY_RUNNING)
         before = (Sample){.time_ns = entry->started_ns};
     uint64_t elapsed = u64_less(time_ns, before.time_ns);
     entry->allocation_rate =

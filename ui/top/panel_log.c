@@ -158,6 +158,17 @@ static void draw_latency(Area line, const Entry *entry) {
     draw_figure(line, x, "route", STYLE_STRONG, catalog_word(UNIT_ROUTE, totals->route)->text);
 }
 
+/* Private cycles turning off and on is routine, and stays in the log. */
+static const struct notice_event *latest_warning(const Focus *focus) {
+    const Trace *trace = &focus->traces[EVENT_NOTICE];
+    for (size_t age = 0; age < trace_count(trace); age++) {
+        const struct notice_event *notice = FIELDS(trace_at(trace, age), notice);
+        if (notice->notice != NOTICE_PRIVATE_OFF && notice->notice != NOTICE_PRIVATE_ON)
+            return notice;
+    }
+    return NULL;
+}
+
 void draw_summary(Area *area, const Scene *scene) {
     const Totals *totals = &scene->entry->totals;
     Area lines = area_part(*area, 1, 0, area->width - 2, area->height);
@@ -165,13 +176,11 @@ void draw_summary(Area *area, const Scene *scene) {
     draw_memory(area_take_top(&lines, 1), scene->entry);
     draw_latency(area_take_top(&lines, 1), scene->entry);
 
-    const Trace *notices = &scene->focus->traces[EVENT_NOTICE];
-    if (totals->stood_down) {
+    const struct notice_event *notice = latest_warning(scene->focus);
+    if (totals->stood_down)
         draw_notice(area_take_top(&lines, 1), STYLE_BAD, totals->stood_down, NULL);
-    } else if (trace_count(notices)) {
-        const struct notice_event *notice = FIELDS(trace_at(notices, 0), notice);
-        draw_notice(area_take_top(&lines, 1), STYLE_DIM, notice->notice, &notice->value);
-    }
+    else if (notice)
+        draw_notice(area_take_top(&lines, 1), STYLE_WARNING, notice->notice, &notice->value);
     const Worst *worst = &scene->focus->worst;
     if (totals->overlong_pauses) {
         Area line = area_take_top(&lines, 1);

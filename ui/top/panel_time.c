@@ -144,28 +144,51 @@ static void raise_level(Level *level, Level to) {
                      u64_max(level->committed, to.committed)};
 }
 
-/* Each sample holds until the next. A column takes the highest that falls in it. */
+static uint64_t grown(uint64_t from, uint64_t to, double share) {
+    return from + (uint64_t)((double)u64_less(to, from) * share);
+}
+
+/* Between two samples a heap grows bit by bit, but shrinks at once. A column takes the highest
+ * level that falls in it. */
+static void level_between(Level *levels, Window window, Level from, uint64_t from_ns, Level to,
+                          uint64_t to_ns) {
+    for (int x = int_max(column_of(window, from_ns), 0); x <= column_of(window, to_ns); x++) {
+        uint64_t edge_ns = window.from_ns + (uint64_t)x * window.step_ns;
+        double share = fraction(u64_less(edge_ns, from_ns), u64_less(to_ns, from_ns));
+        raise_level(&levels[x], (Level){grown(from.used, to.used, share), from.live,
+                                        grown(from.committed, to.committed, share)});
+    }
+}
+
 static void level_heap(Level *levels, Window window, const Scene *scene) {
-    const Totals *totals = &scene->entry->totals;
+    const Entry *entry = scene->entry;
     const Trace *trace = &scene->focus->traces[EVENT_HEAP];
-    int until = window.columns;
-    levels[until - 1] = (Level){totals->used_bytes, totals->live_bytes, totals->committed_bytes};
-    for (size_t age = 0; age < trace_count(trace) && until >= 0; age++) {
+    Level next = {entry->totals.used_bytes, entry->totals.live_bytes,
+                  entry->totals.committed_bytes};
+    uint64_t next_ns = entry->seen_ns;
+    levels[window.columns - 1] = next;
+    for (size_t age = 0; age < trace_count(trace) && next_ns >= window.from_ns; age++) {
         const Record *record = trace_at(trace, age);
         const struct heap_event *heap = FIELDS(record, heap);
-        int first = column_of(window, record->time_ns);
-        for (int x = int_max(first, 0); x <= int_max(until - 1, first); x++)
-            raise_level(&levels[x],
-                        (Level){heap->used_bytes, heap->live_bytes, heap->committed_bytes});
-        until = int_min(until, first);
+        Level level = {heap->used_bytes, heap->live_bytes, heap->committed_bytes};
+        level_between(levels, window, level, record->time_ns, next, next_ns);
+        next = level;
+        next_ns = u64_min(record->time_ns, next_ns);
     }
+    if (scene->focus->known_from_ns)
+        return;
+    /* Before its first sample, a young heap grew from nothing; an old one with none lay still. */
+    if (entry->started_ns >= window.from_ns)
+        level_between(levels, window, (Level){0}, entry->started_ns, next, next_ns);
+    else if (trace_count(trace) == 0)
+        level_between(levels, window, next, window.from_ns, next, next_ns);
 }
 
 void panel_heap(Area area, const Scene *scene) {
     Area plot = draw_box(area, "Heap", "");
     Area legend = area_part(area, area.width - 33, 0, area.width > 42 ? 31 : 0, 1);
     int x = draw_text(legend, 0, 0, STYLE_GOOD, " █ live ");
-    x = draw_text(legend, x, 0, STYLE_MARK, " ▒ used ");
+    x = draw_text(legend, x, 0, STYLE_MARK, area.canvas->coloured ? " █ used " : " ▒ used ");
     draw_text(legend, x, 0, STYLE_DIM, " ┄ committed ");
     Area gutter = area_take_left(&plot, GUTTER);
     if (plot.width == 0 || plot.height == 0)
@@ -197,7 +220,7 @@ void panel_heap(Area area, const Scene *scene) {
             Area cell = area_part(plot, x, plot.height - 1 - row, 1, 1);
             if (live - row > height / 2)
                 draw_rising_bar(cell, 0, height, STYLE_GOOD);
-            else if (height == 1)
+            else if (height == 1 && !area.canvas->coloured)
                 draw_fill(cell, STYLE_MARK, L'▒');
         }
     }

@@ -131,9 +131,8 @@ static void draw_processes(Area area, const Scene *scene, const PidSet *only) {
         draw_welcome(area, view, only);
         return;
     }
-    int spare = area.height - view->list.count - 2;
-    int rows =
-        int_min(int_max(spare, area.height >= 40 ? area.height / 3 : 0), area.height * 2 / 3);
+    int spare = area.height - int_max(view->list.count, 3) - 2;
+    int rows = int_max(spare, area.height >= 40 ? area.height / 3 : 0);
     Area preview = area_take_bottom(&area, rows >= TIMELINE_ROWS ? rows : 0);
     size_t hotspots = view->hotspot_count;
     draw_list(area, view);

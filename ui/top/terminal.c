@@ -142,6 +142,7 @@ void terminal_close(void) {
 }
 
 Area terminal_begin(Canvas *canvas) {
+    canvas->coloured = coloured;
     return canvas_reset(canvas, COLS, LINES);
 }
 

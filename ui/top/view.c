@@ -31,6 +31,7 @@ uint64_t entry_value(const Entry *entry, ListColumn column) {
     const uint64_t values[LIST_COLUMNS] = {
         [COLUMN_PID] = (uint64_t)entry->pid,
         [COLUMN_STARTED] = entry->started_ns,
+        [COLUMN_ENDED] = entry->state == ENTRY_RUNNING ? 0 : entry->seen_ns,
         [COLUMN_MODE] = totals->mode,
         [COLUMN_PHASE] = totals->phase,
         [COLUMN_HEAP] = totals->used_bytes,

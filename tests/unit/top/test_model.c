@@ -25,6 +25,15 @@ static void rates_follow_the_recent_past(void **state) {
     }
 }
 
+static void a_rate_has_no_spike_when_the_process_outgrows_the_window(void **state) {
+    Entry *entry = model_add(&model, 1, 1, "a", EPOCH);
+    entry->totals.allocated_bytes = 3000;
+    entry_observe(entry, EPOCH + RATE_WINDOW_NS - MILLISECOND);
+    entry->totals.allocated_bytes = 3100;
+    entry_observe(entry, EPOCH + RATE_WINDOW_NS + MILLISECOND);
+    assert_in_range(entry->allocation_rate, 1000, 1100);
+}
+
 static void an_ended_process_shows_its_whole_life(void **state) {
     Entry *entry = model_add(&model, 1, 1, "a", EPOCH);
     entry->totals.allocated_bytes = 1000;
@@ -114,6 +123,7 @@ static void the_tape_skips_the_time_between_runs(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(rates_follow_the_recent_past, forget),
+        cmocka_unit_test_teardown(a_rate_has_no_spike_when_the_process_outgrows_the_window, forget),
         cmocka_unit_test_teardown(an_ended_process_shows_its_whole_life, forget),
         cmocka_unit_test_teardown(a_counter_or_a_clock_that_goes_back_gives_no_rate, forget),
         cmocka_unit_test(the_worst_pauses_are_the_longest_once_each),

@@ -57,11 +57,12 @@ static void the_timeline_places_each_phase(void **state) {
                  "│ assist ·  ▂       │\n");
 }
 
-static void a_heap_sample_holds_until_the_next(void **state) {
-    add(RECORD(heap, HEAP, EPOCH - MINUTE, 100, 100));
-    add(RECORD(heap, HEAP, EPOCH - 4 * SECOND, 200, 100));
+static void the_heap_rises_gradually_and_falls_at_once(void **state) {
+    add(RECORD(heap, HEAP, EPOCH - 10 * SECOND, 400, 400));
+    add(RECORD(heap, HEAP, EPOCH - 6 * SECOND, 800, 400));
+    add(RECORD(heap, HEAP, EPOCH - 3500 * MILLISECOND, 400, 400));
     assert_shows(panel_heap, 21, 4,
-                 "│   200B       ▒▒▒▒ │\n"
+                 "│   800B  ▂▄▆▒▒▒    │\n"
                  "│      0 ██████████ │\n");
 }
 
@@ -170,7 +171,7 @@ int main(void) {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, one_process, forget)
     const struct CMUnitTest tests[] = {
         TEST(the_timeline_places_each_phase),
-        TEST(a_heap_sample_holds_until_the_next),
+        TEST(the_heap_rises_gradually_and_falls_at_once),
         TEST(the_funnel_adds_up_one_cycle),
         TEST(a_pause_is_blamed_on_its_largest_part),
         TEST(any_numbers_keys_clicks_and_sizes_give_a_printable_screen),
