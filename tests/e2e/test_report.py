@@ -127,6 +127,7 @@ def test_a_healthy_run_has_nothing_to_change(history):
 @pytest.mark.parametrize("name, fields, words", [
     ("pause", dict(duration_ns=9 * MS, budget_ns=MS, stop_ns=8 * MS, last_thread=77), "thread 77"),
     ("pause", dict(duration_ns=9 * MS, budget_ns=MS, scan_ns=8 * MS), "page tables"),
+    ("pause", dict(duration_ns=9 * MS, budget_ns=MS, mark_ns=8 * MS), "lost its core"),
     ("pause", dict(duration_ns=9 * MS, budget_ns=MS, kind="full"), "ISOGC_COLLECTOR=bdr"),
     ("pause", dict(duration_ns=MS, budget_ns=MS, outcome="over_budget"), "Raise ISOGC_PAUSE_MS"),
     ("assist", dict(busy_ns=SECOND // 2, span_ns=SECOND), "allocates faster"),
@@ -140,6 +141,13 @@ def test_a_finding_names_what_to_change(history, name, fields, words):
     for second in range(1, 6):
         history.event(name, process, second * SECOND, **fields)
     assert words in findings(history)
+
+
+def test_the_pause_blamed_is_one_that_overran(history):
+    process = history.process()
+    history.event("pause", process, SECOND, duration_ns=3 * MS, budget_ns=MS)
+    history.event("pause", process, 2 * SECOND, duration_ns=5 * MS, budget_ns=5 * MS)
+    assert "The worst took 3.00 ms against 1.00 ms" in findings(history)
 
 
 def test_findings_name_lines_and_gaps(history):

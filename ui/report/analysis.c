@@ -68,6 +68,8 @@ static bool take_heap(void *context, const Event *event) {
     Series *series = series_of(reading->report, process);
     if (series) {
         size_t column = plot_column(process->from_ns, process->to_ns, event->time_ns);
+        if (!series->sampled[column] || heap->used_bytes < series->least_used_bytes[column])
+            series->least_used_bytes[column] = heap->used_bytes;
         series->sampled[column] = true;
         raise_to(&series->used_bytes[column], heap->used_bytes);
         raise_to(&series->live_bytes[column], heap->live_bytes);
@@ -198,12 +200,10 @@ static bool read_sites(Report *report, Error *error) {
     const Selection *selection = &report->selection;
     report->leaks.callers = report->publishers.callers = CALLERS;
     report->holders.callers = report->allocators.callers = 1;
-    bool read = ranking_load(&report->leaks, selection, BY_LOST, error) &&
-                ranking_load(&report->publishers, selection, BY_PUBLISHED, error) &&
-                ranking_load(&report->holders, selection, BY_LIVE, error) &&
-                ranking_load(&report->allocators, selection, BY_ALLOCATED, error);
-    report->leak_totals = leaks_total(selection, &report->leaks);
-    return read;
+    return ranking_load(&report->leaks, selection, BY_LOST, error) &&
+           ranking_load(&report->publishers, selection, BY_PUBLISHED, error) &&
+           ranking_load(&report->holders, selection, BY_LIVE, error) &&
+           ranking_load(&report->allocators, selection, BY_ALLOCATED, error);
 }
 
 Report *report_analyse(const Filter *filter, bool plots, Error *error) {

@@ -35,6 +35,7 @@ typedef struct {
 typedef struct {
     const Selected *process;
     bool sampled[PLOT_COLUMNS];
+    uint64_t least_used_bytes[PLOT_COLUMNS]; /* the others are the greatest in the column */
     uint64_t used_bytes[PLOT_COLUMNS], live_bytes[PLOT_COLUMNS], committed_bytes[PLOT_COLUMNS];
     double phase_share[PLOT_COLUMNS][PHASE_WORDS];
 } Series;
@@ -57,7 +58,8 @@ typedef struct {
     uint64_t pause_histogram[HISTOGRAM_BUCKETS];
     uint8_t pause_dots[PLOT_COLUMNS][HISTOGRAM_BUCKETS];
     uint64_t abandoned, unanswered, overlong; /* overlong is over twice the budget */
-    Event longest_pause;
+    Event worst_overrun;                      /* the longest of those */
+    uint64_t budget_ns[PLOT_COLUMNS];         /* the greatest in force at a pause, or 0 */
     uint64_t assist_ns_by_reason[ASSIST_WORDS];
     Utilisation mmu[WINDOWS];
 
@@ -67,7 +69,6 @@ typedef struct {
     NoticeSum notices[NOTICE_WORDS];
 
     Ranking leaks, publishers, holders, allocators;
-    LeakTotals leak_totals;
     Series series[PLOTTED_PROCESSES]; /* of those that allocated most, if plots were asked for */
 } Report;
 

@@ -60,13 +60,16 @@ static void find_growth(const Report *report, Findings *findings) {
     }
 }
 
-static FrameText explain_pause(const struct pause_event *pause) {
+static FrameText explain_pause(const struct pause_event *pause, bool bounded) {
     uint64_t known = pause->stop_ns + pause->scan_ns + pause->roots_ns + pause->mark_ns;
     const struct {
         uint64_t ns;
         const char *cause;
     } parts[] = {
-        {pause->mark_ns, "marking from dirty pages; the default ISOGC_COLLECTOR=bdr bounds that"},
+        {pause->mark_ns,
+         bounded ? "marking, which stops at the budget, so its thread probably lost its core: "
+                   "check the host's load"
+                 : "marking from dirty pages; the default ISOGC_COLLECTOR=bdr bounds that"},
         {pause->stop_ns, "waiting for a thread to stop, which usually lacked a core: run fewer"
                          " busy threads, or give the process more cores"},
         {pause->scan_ns, "the kernel's work on the page tables, which grows with the process's"
@@ -89,7 +92,9 @@ static FrameText explain_pause(const struct pause_event *pause) {
 }
 
 static void find_long_pauses(const Report *report, Findings *findings) {
-    const Event *longest = &report->longest_pause;
+    const Event *longest = &report->worst_overrun;
+    bool bounded =
+        !report->cycles_by_collector[COLLECTOR_BASIC] && !report->cycles_by_collector[COLLECTOR_BD];
     const Spread *full = &report->pauses_by_kind[PAUSE_KIND_FULL];
     if (report->overlong && longest->pause.kind == PAUSE_KIND_FULL)
         say(findings, "Marking stopped the program %s times, for up to %s. %s",
@@ -99,12 +104,12 @@ static void find_long_pauses(const Report *report, Findings *findings) {
                 : "The default, ISOGC_COLLECTOR=bdr, marks beside the program.");
     else if (report->overlong)
         say(findings,
-            "%s of %s pauses ran over twice the budget. The longest took %s against %s, at %s in"
+            "%s of %s pauses ran over twice the budget. The worst took %s against %s, at %s in"
             " %s. %s",
             format_count(report->overlong).text, format_count(report->pauses.count).text,
             format_duration(longest->pause.duration_ns).text,
             format_duration(longest->pause.budget_ns).text, format_time(longest->time_ns).text,
-            process_summary(longest->process).text, explain_pause(&longest->pause).text);
+            process_summary(longest->process).text, explain_pause(&longest->pause, bounded).text);
 }
 
 static void find_retries(const Report *report, Findings *findings) {

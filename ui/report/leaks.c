@@ -6,7 +6,7 @@
 #include "ui/common/text.h"
 #include "ui/common/units.h"
 
-LeakTotals leaks_total(const Selection *selection, const Ranking *ranking) {
+LeakTotals leaks_total(const Selection *selection) {
     LeakTotals totals = {0};
     for (size_t i = 0; i < selection->count; i++) {
         const Selected *process = &selection->processes[i];
@@ -15,7 +15,6 @@ LeakTotals leaks_total(const Selection *selection, const Ranking *ranking) {
             process->kept_bytes < process->lost_bytes ? process->kept_bytes : process->lost_bytes;
         totals.unchecked += process->global_cycles == 0 && process->allocated_bytes > 0;
     }
-    (void)ranking;
     totals.reclaimed_bytes = totals.lost_bytes - totals.kept_bytes;
     return totals;
 }
@@ -45,7 +44,7 @@ static void print_site(FILE *out, const Ranked *site, size_t rank, bool name_pro
 }
 
 void leaks_print_text(FILE *out, const Selection *selection, const Ranking *ranking, size_t limit) {
-    LeakTotals totals = leaks_total(selection, ranking);
+    LeakTotals totals = leaks_total(selection);
     fprintf(out, "%s\n", selection_summary(selection).text);
     if (totals.lost_bytes || ranking->count)
         fprintf(out, "Lost %s: %s reclaimed, %s kept.\n", format_bytes(totals.lost_bytes).text,

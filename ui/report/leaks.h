@@ -16,7 +16,7 @@ typedef struct {
     size_t unchecked; /* processes that allocated and never ran a global cycle */
 } LeakTotals;
 
-LeakTotals leaks_total(const Selection *selection, const Ranking *ranking);
+LeakTotals leaks_total(const Selection *selection);
 
 void leaks_print_text(FILE *out, const Selection *selection, const Ranking *ranking, size_t limit);
 

@@ -167,7 +167,7 @@ static bool gather(const Request *request, Selection *selection, Ranking *rankin
 }
 
 static void print_json(const Request *request, const Selection *selection, const Ranking *ranking) {
-    LeakTotals totals = leaks_total(selection, ranking);
+    LeakTotals totals = leaks_total(selection);
     printf("{\"processes\":%zu,\"unchecked_processes\":%zu,\"lost_bytes\":%" PRIu64
            ",\"reclaimed_bytes\":%" PRIu64 ",\"kept_bytes\":%" PRIu64 ",\"sites\":",
            selection->count, totals.unchecked, totals.lost_bytes, totals.reclaimed_bytes,
@@ -177,8 +177,8 @@ static void print_json(const Request *request, const Selection *selection, const
 }
 
 /* A check that measured nothing must not pass. */
-static int judge(const Request *request, const Selection *selection, const Ranking *ranking) {
-    LeakTotals totals = leaks_total(selection, ranking);
+static int judge(const Request *request, const Selection *selection) {
+    LeakTotals totals = leaks_total(selection);
     fflush(stdout);
     if (totals.lost_bytes > request->most_bytes) {
         complain("%s bytes were lost, which is over the limit of %s",
@@ -205,7 +205,7 @@ int leaks_command(int argc, char **argv) {
         else
             leaks_print_text(stdout, &selection, &ranking, request.top);
         if (request.limited)
-            code = judge(&request, &selection, &ranking);
+            code = judge(&request, &selection);
     }
     ranking_free(&ranking);
     selection_close(&selection);

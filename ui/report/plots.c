@@ -28,15 +28,29 @@ static Axis pause_axis(const Report *report, const Report *other) {
     return axis;
 }
 
+static void plot_budget(const Plot *plot, const Report *report) {
+    double budget = 0;
+    plot_begin_path(plot, "line", 2);
+    for (size_t column = 0; column < PLOT_COLUMNS; column++) {
+        double next = (double)report->budget_ns[column], time = column_time(plot, (double)column);
+        if (next == 0 || next == budget)
+            continue;
+        plot_point(plot, budget ? 'L' : 'M', time, budget ? budget : next);
+        plot_point(plot, 'L', time, budget = next);
+    }
+    if (budget)
+        plot_point(plot, 'L', plot->x.high, budget);
+    plot_end_path(plot);
+}
+
 static void plot_pauses(FILE *out, const Report *report, Axis lengths, const char *subject) {
     if (!report->pauses.count)
         return;
-    double budget = (double)report->longest_pause.pause.budget_ns;
-    lengths.high = fmax(lengths.high, budget);
-    Plot plot = {
-        out,     "Pauses over time",
-        subject, time_axis(report->selection.from_ns, report->selection.to_ns),
-        lengths, .keys = {"finished", "abandoned", budget ? "budget at the longest" : NULL}};
+    for (size_t column = 0; column < PLOT_COLUMNS; column++)
+        lengths.high = fmax(lengths.high, (double)report->budget_ns[column]);
+    Plot plot = {out,     "Pauses over time",
+                 subject, time_axis(report->selection.from_ns, report->selection.to_ns),
+                 lengths, .keys = {"finished", "abandoned", "budget"}};
     plot_begin(&plot);
     for (size_t key = 0; key < 2; key++) {
         plot_begin_path(&plot, "dots", key);
@@ -49,12 +63,7 @@ static void plot_pauses(FILE *out, const Report *report, Axis lengths, const cha
                 }
         plot_end_path(&plot);
     }
-    if (budget) {
-        plot_begin_path(&plot, "line", 2);
-        plot_point(&plot, 'M', 0, budget);
-        plot_point(&plot, 'L', plot.x.high, budget);
-        plot_end_path(&plot);
-    }
+    plot_budget(&plot, report);
     plot_end(&plot);
 }
 
@@ -133,6 +142,9 @@ static void plot_heap(FILE *out, const Series *series, const char *subject) {
                        (double)lines[key][column]);
             fputs(command == 'M' ? "h0" : "", out); /* a lone sample is a dot */
             command = 'L';
+            if (key == 0) /* the fall at a cycle */
+                plot_point(&plot, command, column_time(&plot, (double)column + 0.5),
+                           (double)series->least_used_bytes[column]);
         }
         plot_end_path(&plot);
     }

@@ -35,12 +35,16 @@ static bool take_pause(void *context, const Event *event) {
     account->pause_ns += ns;
     if (ns > account->longest_pause_ns)
         account->longest_pause_ns = ns;
-    if (ns > report->longest_pause.pause.duration_ns)
-        report->longest_pause = *event;
     report->abandoned += pause->outcome != OUTCOME_FINISHED;
     report->unanswered += pause->outcome == OUTCOME_NO_ANSWER;
-    report->overlong += pause->budget_ns && ns > 2 * pause->budget_ns;
+    if (pause->budget_ns && ns > 2 * pause->budget_ns) {
+        report->overlong++;
+        if (ns > report->worst_overrun.pause.duration_ns)
+            report->worst_overrun = *event;
+    }
     size_t column = plot_column(report->selection.from_ns, report->selection.to_ns, event->time_ns);
+    if (pause->budget_ns > report->budget_ns[column])
+        report->budget_ns[column] = pause->budget_ns;
     report->pause_dots[column][histogram_bucket(ns)] |=
         pause->outcome == OUTCOME_FINISHED ? DOT_FINISHED : DOT_ABANDONED;
     return true;
@@ -113,20 +117,20 @@ static void summarize_pauses(Report *report, const Durations *durations) {
     }
 }
 
-static bool keep_if_longest(void *context, const Event *event) {
-    Event *longest = context;
-    if (event->index == longest->index && event->pause.duration_ns == longest->pause.duration_ns)
-        *longest = *event;
+static bool keep_if_same(void *context, const Event *event) {
+    Event *wanted = context;
+    if (event->index == wanted->index && event->pause.duration_ns == wanted->pause.duration_ns)
+        *wanted = *event;
     return true;
 }
 
 /* Only this one pause is wanted whole. */
-static bool read_longest_pause(Report *report, Error *error) {
+static bool read_worst_overrun(Report *report, Error *error) {
     Selection moment = report->selection;
     moment.from_ns = moment.since_ns = moment.to_ns = moment.until_ns =
-        report->longest_pause.time_ns;
-    return events_read(&moment, (Columns[EVENT_TYPES]){[EVENT_PAUSE] = ALL_COLUMNS},
-                       keep_if_longest, &report->longest_pause, error);
+        report->worst_overrun.time_ns;
+    return events_read(&moment, (Columns[EVENT_TYPES]){[EVENT_PAUSE] = ALL_COLUMNS}, keep_if_same,
+                       &report->worst_overrun, error);
 }
 
 static void free_stalled(Stalled *process) {
@@ -148,7 +152,7 @@ bool stalls_analyse(Report *report, Error *error) {
     Reading reading = {report, .processes = checked(calloc(selection->count + 1, sizeof(Stalled)))};
     bool read = events_read(selection, pauses, take_pause, &reading, error) &&
                 events_read(selection, assists, take_assist, &reading, error) &&
-                read_longest_pause(report, error);
+                read_worst_overrun(report, error);
     summarize_pauses(report, reading.durations);
     for (size_t window = 0; window < WINDOWS; window++)
         report->mmu[window].length_ns = (uint64_t)mmu_window_ns(window);
