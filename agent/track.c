@@ -164,7 +164,9 @@ static void sample_sites(Track *track, uint64_t now, uint64_t age_ns) {
         process_site(track->process, index, &site);
         uint64_t digest = digest_of(&site);
         bool needs_names = !memo->named && site_matters(&site, &track->totals, age_ns);
-        if (digest == memo->digest && !needs_names)
+        /* Each step of a build has hundreds of tiny sites, which would swamp the history. */
+        bool is_trifle = age_ns < MATURE_NS && !memo->named && site.allocated_bytes < MEBIBYTE;
+        if ((digest == memo->digest || is_trifle) && !needs_names)
             continue;
         SiteUpdate *entry = entry_for(track, index);
         memcpy(&entry->site, &site, sizeof site);

@@ -2,7 +2,7 @@
  *
  * For the threads of processes that have fired a probe, the scheduler's tracepoints keep the time
  * since when each has been ready to run. The `phase` probe opens a pause and the `pause` probe
- * closes it; the waits that overlap it are its cause. Everyone else pays one map lookup. */
+ * closes it; the waits that overlap it are its cause. Other tasks pay a few map lookups. */
 #include <linux/bpf.h>
 #include <linux/ptrace.h>
 #include <stdbool.h>
@@ -22,7 +22,7 @@ const volatile bool all_events;
 const volatile uint32_t agent_namespace; /* the inode of the agent's pid namespace */
 uint64_t losses;
 
-enum { NAMESPACE_DEPTH = 8 };
+enum { NAMESPACE_DEPTH = 8, LONG_TURN_NS = 200000 };
 
 typedef struct {
     uint64_t instance;
@@ -48,6 +48,20 @@ typedef struct {
     uint64_t waited_ns, longest_ns;
     Rival rival;
 } ThreadState;
+
+/* The task that runs just before a wait ends is often a kernel thread on a brief errand. So each
+ * CPU remembers the last task that had a long turn. */
+typedef struct {
+    uint64_t switched_ns;
+    Wait long_turn;
+} CpuState;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, uint32_t);
+    __type(value, CpuState);
+} cpus SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -110,21 +124,23 @@ static __always_inline void describe(Rival *rival, struct task_struct *task) {
         __builtin_memcpy(rival->name, "(idle)", sizeof "(idle)");
 }
 
+static __always_inline uint64_t overlap(const Wait *wait, uint64_t from_ns, uint64_t to_ns) {
+    from_ns = wait->from_ns > from_ns ? wait->from_ns : from_ns;
+    to_ns = wait->to_ns && wait->to_ns < to_ns ? wait->to_ns : to_ns;
+    return wait->from_ns && to_ns > from_ns ? to_ns - from_ns : 0;
+}
+
 /* Adds the part of the latest wait that lies within the pause. */
 static __always_inline void settle(ThreadState *thread, uint64_t began_ns, uint64_t ended_ns) {
     if (thread->pause_began_ns != began_ns) {
         thread->pause_began_ns = began_ns;
         thread->waited_ns = thread->longest_ns = 0;
     }
-    const Wait *wait = &thread->latest;
-    uint64_t from = wait->from_ns > began_ns ? wait->from_ns : began_ns;
-    uint64_t to = wait->to_ns && wait->to_ns < ended_ns ? wait->to_ns : ended_ns;
-    if (!began_ns || !wait->from_ns || to <= from)
-        return;
-    thread->waited_ns += to - from;
-    if (to - from > thread->longest_ns) {
-        thread->longest_ns = to - from;
-        thread->rival = wait->rival;
+    uint64_t waited_ns = began_ns ? overlap(&thread->latest, began_ns, ended_ns) : 0;
+    thread->waited_ns += waited_ns;
+    if (waited_ns > thread->longest_ns) {
+        thread->longest_ns = waited_ns;
+        thread->rival = thread->latest.rival;
     }
 }
 
@@ -148,17 +164,36 @@ int BPF_PROG(on_wakeup, struct task_struct *task) {
     return 0;
 }
 
+static __always_inline void end_wait(Wait *wait, const CpuState *cpu, struct task_struct *previous,
+                                     uint64_t now) {
+    wait->to_ns = now;
+    uint64_t previous_share = overlap(wait, cpu->switched_ns, now);
+    /* After a move to an idle CPU, the task that took the old one is the better answer. */
+    if (wait->rival.name[0] && BPF_CORE_READ(previous, tgid) == 0)
+        return;
+    if (overlap(wait, cpu->long_turn.from_ns, cpu->long_turn.to_ns) > previous_share)
+        wait->rival = cpu->long_turn.rival;
+    else
+        describe(&wait->rival, previous);
+}
+
 SEC("raw_tp/sched_switch")
 int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next) {
+    CpuState *cpu = bpf_map_lookup_elem(&cpus, &(uint32_t){0});
+    if (!cpu)
+        return 0;
     if (preempted || task_is_runnable(previous))
         begin_wait(previous, next);
+    uint64_t now = bpf_ktime_get_ns();
     ThreadState *thread = process_of(next) ? thread_of(next) : NULL;
-    if (thread && thread->latest.from_ns && !thread->latest.to_ns) {
-        thread->latest.to_ns = bpf_ktime_get_ns();
-        /* After a move to an idle CPU, the task that took the old one is the better answer. */
-        if (!thread->latest.rival.name[0] || BPF_CORE_READ(previous, tgid) != 0)
-            describe(&thread->latest.rival, previous);
+    if (thread && thread->latest.from_ns && !thread->latest.to_ns)
+        end_wait(&thread->latest, cpu, previous, now);
+    if (now - cpu->switched_ns >= LONG_TURN_NS && BPF_CORE_READ(previous, tgid) != 0) {
+        cpu->long_turn.from_ns = cpu->switched_ns;
+        cpu->long_turn.to_ns = now;
+        describe(&cpu->long_turn.rival, previous);
     }
+    cpu->switched_ns = now;
     return 0;
 }
 

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """The figures of docs/agent.md. Usage: tests/bench/agent.py BUILD [FIGURE]...
 
-The figures are write, overhead, rate, bpf_rate, many, idle, latency and startup; the default is
-all. The agent watches the whole host, so nothing else should be using isogc.
+The figures are write, overhead, short_overhead, rate, bpf_rate, many, idle, latency and startup;
+the default is all. The agent watches the whole host, so nothing else should be using isogc.
 """
 import contextlib
 import os
@@ -139,26 +139,34 @@ def latency(folder):
           f"SIGKILL loses the last {max(missing):.2f} s")
 
 
-def overhead(folder):
+def compare(folder, loops, pairs):
     """The program times its own work, recorded and not in turn."""
     work = ("import json, time\n"
             "began = time.perf_counter()\n"
             "kept = {}\n"
-            "for i in range(150000):\n"
+            f"for i in range({loops}):\n"
             "    kept[i % 50000] = json.dumps({'id': i, 'text': 'x' * (600 + i % 900)})\n"
             "print(time.perf_counter() - began)")
     command = [sys.executable, "-c", work]
     recorded = [ISOGC, "run", "--quiet", "--db", folder / "overhead.db", "--", *command]
     ratios = []
-    for turn in range(int(os.environ.get("PAIRS", 100))):
+    for turn in range(pairs):
         seconds = {}
         for name in ("alone", "recorded")[::1 if turn % 2 else -1]:
             seconds[name] = float(subprocess.check_output(command, env=PRELOADED) if name == "alone"
                                   else subprocess.check_output(recorded))
         ratios.append(seconds["recorded"] / seconds["alone"] - 1)
-    low, median, high = statistics.quantiles(ratios, n=4)
-    print(f"recorded against unrecorded: {median:+.2%} (median of {len(ratios)} pairs; "
-          f"quartiles {low:+.2%}, {high:+.2%})")
+    low, median, high = statistics.quantiles(ratios, n=4, method="inclusive")
+    print(f"a program of {seconds['alone']:.1f} s, recorded against unrecorded: {median:+.2%} "
+          f"(median of {pairs} pairs; quartiles {low:+.2%}, {high:+.2%})")
+
+
+def overhead(folder):
+    compare(folder, 900_000, 7)
+
+
+def short_overhead(folder):
+    compare(folder, 150_000, 30)
 
 
 def startup(folder):
@@ -171,8 +179,8 @@ def startup(folder):
           f"and {seconds[0] * 1000:.0f} ms when it creates the history")
 
 
-FIGURES = {f.__name__: f for f in (write, overhead, rate, bpf_rate, many, idle, latency,
-                                      startup)}
+FIGURES = {f.__name__: f for f in (write, overhead, short_overhead, rate, bpf_rate, many, idle,
+                                   latency, startup)}
 for figure in sys.argv[2:] or FIGURES:
     with tempfile.TemporaryDirectory() as temporary:
         FIGURES[figure](Path(temporary))

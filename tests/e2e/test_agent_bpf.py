@@ -78,20 +78,23 @@ def test_a_pause_names_the_task_that_had_its_cpu(stage, db, tmp_path):
     agent = stage.agent(db, source=None)
     if "eBPF" in agent.log():
         stage.agent(db, source="bpf")  # skips, or fails with the reason
-    process = stage.producer("say", "wait", "slow_pause=300", "wait",
+    process = stage.producer("say", *["wait", "slow_pause=300"] * 10, "wait",
                              preexec_fn=lambda: os.sched_setaffinity(0, cpu))
     hog = stage.start(shutil.copy("/usr/bin/yes", tmp_path / "hog"), stdout=subprocess.DEVNULL,
                       preexec_fn=lambda: (os.sched_setaffinity(0, cpu), os.nice(-20)))
     until_known(db, process.pid)
     advance(process)
     until_probed(db, process.pid)
-    (duration, own, last, last_thread, pid, name, faults), = rows(
-        db, "SELECT duration_ns, cpu_wait_ns, last_thread_wait_ns, last_thread, rival_pid,"
-            " rival_command, page_faults FROM pause_causes WHERE pid = ?", process.pid)
+    (duration, own, last, last_thread, faults), = rows(
+        db, "SELECT duration_ns, cpu_wait_ns, last_thread_wait_ns, last_thread, page_faults"
+            " FROM pause_causes WHERE pid = ?", process.pid)
     assert 0 < own <= duration and 0 < last <= duration and last_thread != process.pid
-    assert faults >= 300 and name and pid
-    if pid == hog.pid:  # any task on a busy host may have come between
-        assert name == "hog"
+    assert faults >= 300
+    # On a busy host another task may have had the longest turn, but not every time.
+    for _ in range(9):
+        advance(process)
+    until(lambda: (hog.pid, "hog") in rows(
+        db, "SELECT rival_pid, rival_command FROM pause_causes WHERE pid = ?", process.pid))
 
 
 def test_probes_leave_a_file_before_it_is_overwritten(stage, db, tmp_path, lone):
