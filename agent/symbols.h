@@ -55,7 +55,7 @@ bool symbols_resolve(Symbols *symbols, SymbolOwner owner, const Module *modules,
                      Stack *stack);
 
 /* The index of the frame that a person would look at first: the innermost one outside the C and
- * C++ libraries and their headers, or 0. */
+ * C++ libraries and their headers and not a wrapper of malloc without a line, or 0. */
 size_t frames_culprit(const Frame *frames, size_t depth);
 
 #endif

@@ -14,15 +14,15 @@ static int compare_numbers(uint64_t a, uint64_t b) {
     return (a > b) - (a < b);
 }
 
-/* By line where there is one, so that unrolled calls and rebuilt programs merge. */
+/* By what a reader sees, so that unrolled calls and rebuilt programs merge. */
 static int compare_frames(const Frame *a, const Frame *b) {
     int order = compare_numbers(a->line, b->line);
     order = order ? order : strcmp(a->function, b->function);
     order = order ? order : strcmp(a->file, b->file);
     if (order || a->line)
         return order;
-    return a->address != b->address ? compare_numbers(a->address, b->address)
-                                    : strcmp(a->module, b->module);
+    return !*a->function && a->address != b->address ? compare_numbers(a->address, b->address)
+                                                     : strcmp(a->module, b->module);
 }
 
 static int compare_stacks(const void *left, const void *right) {

@@ -264,11 +264,12 @@ static void paths_start_at_the_root_of_the_process(void **state) {
 }
 
 static void the_culprit_is_outside_the_runtime(void **state) {
-    Frame frames[] = {{.module = "/lib/libstdc++.so.6", .file = ""},
-                      {.module = "/bin/shop", .file = "/usr/include/c++/12/vector"},
-                      {.module = "/bin/shop", .file = "/src/cart.cc"}};
-    assert_int_equal(frames_culprit(frames, 3), 2);
-    assert_int_equal(frames_culprit(frames, 2), 0);
+    Frame frames[] = {{"_M_create", "", "/lib/libstdc++.so.6"},
+                      {"push_back", "/usr/include/c++/12/vector", "/bin/shop", .line = 1},
+                      {"xmalloc", "", "/lib/libutil.so"},
+                      {"cart_malloc", "/src/cart.cc", "/bin/shop", .line = 1}};
+    assert_int_equal(frames_culprit(frames, 4), 3);
+    assert_int_equal(frames_culprit(frames, 3), 0);
 }
 
 static int set_up(void **state) {
