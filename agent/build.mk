@@ -34,5 +34,6 @@ bench-agent: all $(BUILD)/tests/producer $(BUILD)/tests/bench/agent_write
 	$(PYTHON) tests/bench/agent.py $(BUILD)
 
 $(BUILD)/tests/bench/agent_write: \
-    $(call objects,tests/bench/agent_write.c libisogc/telemetry/telemetry.c $(wildcard libisogc/os/*.c))
+    $(call objects,tests/bench/agent_write.c libisogc/telemetry/telemetry.c \
+        $(wildcard libisogc/os/*.c))
 	mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^

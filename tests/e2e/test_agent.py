@@ -34,7 +34,8 @@ def test_either_may_start_first_and_a_killed_process_keeps_its_last_events(stage
 
 def test_fork_and_exec_are_followed(stage, db):
     stage.agent(db)
-    parent = stage.producer("cycles=1", "fork", "cycles=2", "say", "wait", "exec", "cycles=3", "wait")
+    parent = stage.producer("cycles=1", "fork", "cycles=2", "say", "wait", "exec", "cycles=3",
+                            "wait")
     until_known(db, parent.said)
     advance(parent)
     query = ("SELECT pauses, ended_ns IS NULL, (SELECT pid FROM processes WHERE process = p.parent)"
@@ -55,7 +56,8 @@ def test_exec_into_a_plain_program_ends_the_instance(stage, db):
 def test_a_process_outlives_its_main_thread(stage, db):
     script = ("import ctypes, sys, threading; threading.Thread(target=sys.stdin.read).start();"
               "ctypes.CDLL(None).syscall(60, 0)")
-    process = stage.start("env", f"LD_PRELOAD={BUILD}/lib/libisogc.so", "/usr/bin/python3", "-c", script)
+    process = stage.start("env", f"LD_PRELOAD={BUILD}/lib/libisogc.so", "/usr/bin/python3", "-c",
+                          script)
     until(lambda: ") Z " in open(f"/proc/{process.pid}/stat").read())
     stage.agent(db)
     until_known(db, process.pid)
@@ -85,14 +87,18 @@ def test_a_reused_pid_is_another_process(stage, db):
 def test_it_sees_into_a_container(stage, db, tmp_path):
     can_unshare("--pid", "--fork", "--mount-proc")
     stage.agent(db)
+    named = "SELECT 1 FROM frames WHERE pid = ? AND function = 'parse_request'"
+    outside = stage.producer("lose=1M", "cycles=1", "say", "wait")  # same root folder, other mounts
+    until(lambda: value(db, named, outside.pid))
     hidden = tmp_path / "hidden"
     hidden.mkdir()
     box = stage.producer("--pid", "--fork", "--kill-child", "--mount-proc", "--net", "sh", "-c",
                          f"mount -t tmpfs none {hidden} && cp {PRODUCER} {hidden} && exec "
-                         f"{hidden}/producer name={hidden} lose=1M cycles=3 say wait", program="unshare")
+                         f"{hidden}/producer name={hidden} lose=1M cycles=3 say wait",
+                         program="unshare")
     pid = until(lambda: value(db, "SELECT pid FROM processes WHERE command = ?", str(hidden)))
     assert box.said == value(db, "SELECT namespace_pid FROM processes WHERE pid = ?", pid) == 1
-    until(lambda: value(db, "SELECT 1 FROM frames WHERE pid = ? AND function = 'parse_request'", pid))
+    until(lambda: value(db, named, pid))
 
 
 def test_a_stopped_agent_counts_what_it_missed(stage, db):
@@ -118,7 +124,8 @@ def test_nothing_is_left_behind(stage, db):
     inodes = {str(os.stat(f"/proc/{p.pid}/fd/1023").st_ino) for p in processes}
 
     def mapped():
-        return inodes & {line.split()[4] for line in open(f"/proc/{agent.pid}/maps") if "memfd" in line}
+        return inodes & {line.split()[4] for line in open(f"/proc/{agent.pid}/maps")
+                         if "memfd" in line}
 
     until(lambda: mapped() == inodes)
     descriptors = len(os.listdir(f"/proc/{agent.pid}/fd"))
@@ -130,7 +137,8 @@ def test_nothing_is_left_behind(stage, db):
 def test_a_watched_program_gets_cycles_without_growing(stage, db):
     stage.agent(db)
     steady = "import time\nwhile True: bytes(20000); time.sleep(0.001)"
-    process = stage.start("env", f"LD_PRELOAD={BUILD}/lib/libisogc.so", "/usr/bin/python3", "-c", steady)
+    process = stage.start("env", f"LD_PRELOAD={BUILD}/lib/libisogc.so", "/usr/bin/python3", "-c",
+                          steady)
     until(lambda: value(db, "SELECT 1 FROM cycles WHERE pid = ? AND cause = 'timer'", process.pid))
 
 
@@ -157,7 +165,8 @@ def test_a_user_sees_and_controls_only_their_own(stage, db, public):
     assert value(db, "SELECT uid FROM processes WHERE pid = ?", own.pid) == 65534
     assert rows(theirs, "SELECT DISTINCT uid FROM processes") == [(65534,)]
     assert [line for line in agent.log().splitlines() if "eBPF" in line] == [
-        "isogc-agent: pause causes are not recorded, for want of eBPF: not permitted; it needs root"]
+        "isogc-agent: pause causes are not recorded, for want of eBPF: "
+        "not permitted; it needs root"]
     refusal = isogc("--db", theirs, "--source", "bpf", program=public / "bin/isogc-agent", **NOBODY)
     assert refusal.returncode == 1 and "cannot use eBPF" in refusal.stderr
 

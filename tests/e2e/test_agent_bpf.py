@@ -7,8 +7,9 @@ import subprocess
 import pytest
 
 from conftest import LIBISOGC
-from recording import (AGENT, CYCLE_EVENTS, EVENT_VIEWS, PATIENCE, PRODUCER, advance, db, needs_root, rows,
-                       stage, stop, stored_events, until, until_ended, until_known, value)
+from recording import (AGENT, CYCLE_EVENTS, EVENT_VIEWS, PATIENCE, PRODUCER, advance, db,
+                       needs_root, rows, stage, stop, stored_events, until, until_ended,
+                       until_known, value)
 
 pytestmark = needs_root
 
@@ -110,7 +111,8 @@ def test_probes_leave_a_file_before_it_is_overwritten(stage, db, tmp_path, lone)
     mapper = ("import mmap, sys; f = open(sys.argv[1], 'rb');"
               "m = mmap.mmap(f.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC);"
               "print(m[:] == f.read())")
-    assert subprocess.check_output(["/usr/bin/python3", "-c", mapper, program], text=True) == "True\n"
+    assert subprocess.check_output(["/usr/bin/python3", "-c", mapper, program],
+                                   text=True) == "True\n"
 
 
 def test_a_library_that_a_user_could_change_is_read_through_its_ring(stage, db, tmp_path, lone):

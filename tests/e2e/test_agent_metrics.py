@@ -51,7 +51,8 @@ def test_metrics_are_exact_valid_and_outlive_the_process(stage, db, tmp_path):
     assert set(re.findall(r"isogc_\w+", ALERTS.read_text())) <= set(re.findall(r"isogc_\w+", text))
     advance(process)
     ended = until(lambda: (s := series(url, "we_ird_"))["processes"] == 0 and s)
-    assert (ended["pauses_total"], ended["heap_used_bytes"], ended["stood_down_processes"]) == (50, 0, 0)
+    assert ended["pauses_total"] == 50
+    assert ended["heap_used_bytes"] == ended["stood_down_processes"] == 0
 
 
 def test_labels_are_bounded(stage, db, tmp_path):
@@ -113,12 +114,14 @@ def test_each_alert_fires_for_its_case_alone(tmp_path):
               'isogc_overlong_pauses_total{program="fine"}': "0+1x60",
               'isogc_stood_down_processes{program="uring"}': "1+0x60",
               'isogc_stood_down_processes{program="fine"}': "0+0x60"}
-    expected = {"IsogcLeakGrowing": "leaky", "IsogcPausesOverBudget": "slow", "IsogcStoodDown": "uring"}
+    expected = {"IsogcLeakGrowing": "leaky", "IsogcPausesOverBudget": "slow",
+                "IsogcStoodDown": "uring"}
     (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": [{
         "interval": "1m",
         "input_series": [{"series": name, "values": values} for name, values in inputs.items()],
         "promql_expr_test": [{
-            "expr": 'count by (alertname, program) (max_over_time(ALERTS{alertstate="firing"}[1h]))',
+            "expr": 'count by (alertname, program)'
+                    ' (max_over_time(ALERTS{alertstate="firing"}[1h]))',
             "eval_time": "55m",
             "exp_samples": [{"labels": f'{{alertname="{alert}",program="{program}"}}', "value": 1}
                             for alert, program in expected.items()]}]}]}))

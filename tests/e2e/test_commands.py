@@ -79,7 +79,7 @@ def test_collect_says_why_it_cannot(stage):
 @pytest.mark.parametrize("answer", ["7fff0000", "50001"], ids=["allowed", "denied"])
 def test_doctor_names_the_route_that_the_library_takes(stage, answer):
     doctor = json.loads(subprocess.check_output([*FILTERED, answer, ISOGC, "doctor", "--json"]))
-    script = "import ctypes, os, sys; ctypes.CDLL(None).isogc_collect(); print(1, flush=True); input()"
+    script = "import ctypes; ctypes.CDLL(None).isogc_collect(); print(1, flush=True); input()"
     process = stage.producer(*FILTERED[1:], answer, "/usr/bin/env", f"LD_PRELOAD={LIBISOGC}",
                              "/usr/bin/python3", "-c", script, program=FILTERED[0])
     assert doctor["route"]["value"] == listed(process.pid)["route"]

@@ -198,7 +198,8 @@ def test_the_current_schema_has_a_dump(db):
 def make_older(db):
     """As if an event, a field and a total had been appended since."""
     record(db, "cycles=3")
-    execute(db, """DROP VIEW notices; DROP TABLE event_notice; DROP VIEW pauses; DROP VIEW processes;
+    execute(db,
+            """DROP VIEW notices; DROP TABLE event_notice; DROP VIEW pauses; DROP VIEW processes;
                    ALTER TABLE event_pause DROP scope; ALTER TABLE process DROP moved_bytes;
                    UPDATE setting SET value = value - 4 WHERE name = 'catalog_entries'""")
 

@@ -28,7 +28,8 @@ def compile_c(path, source, *flags):
 
 
 def test_streams_and_exit_code_pass_through(db):
-    result = isogc("run", "-q", "--db", db, "--", "sh", "-c", "cat; echo oops >&2; exit 7", input="in")
+    result = isogc("run", "-q", "--db", db, "--", "sh", "-c", "cat; echo oops >&2; exit 7",
+                   input="in")
     assert (result.stdout, result.stderr, result.returncode) == ("in", "oops\n", 7)
     assert rows(db, "SELECT exit_code FROM processes WHERE command LIKE 'sh -c%'"
                     " ORDER BY started_ns LIMIT 1") == [(7,)]
@@ -41,7 +42,8 @@ def test_the_command_inherits_what_it_would_without_us(db):
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
         os.close(0)
 
-    for probe in (["grep", "-hE", "Sig(Blk|Ign)|open files", "/proc/self/status", "/proc/self/limits"],
+    for probe in (["grep", "-hE", "Sig(Blk|Ign)|open files", "/proc/self/status",
+                   "/proc/self/limits"],
                   ["ls", "/proc/self/fd"]):
         probe = ["env", "-u", "LD_PRELOAD", *probe]
         plain = subprocess.check_output(probe, text=True, preexec_fn=unusual_parent)
@@ -146,6 +148,16 @@ def test_a_space_in_the_librarys_path_does_no_harm(db, public, tmp_path):
     assert "in 1 process;" in result.stderr
 
 
+def test_libgc_is_found_by_name_and_not_preloaded(db, public):
+    (public / "lib/isogc").mkdir()
+    shutil.copy(public / "lib/libisogc.so", public / "lib/isogc/libgc.so.1")
+    command = ["run", "--db", db, "--libgc", "env"]
+    unused = isogc(*command, program=public / "bin/isogc")
+    assert "LD_PRELOAD" not in unused.stdout and "did not use libgc.so.1" in unused.stderr
+    used = isogc(*command, "LD_PRELOAD=libgc.so.1", "true", program=public / "bin/isogc")
+    assert "in 1 process;" in used.stderr and "did not" not in used.stderr
+
+
 def test_commands_that_cannot_run(db):
     missing, plain = isogc("run", "--db", db, "no-such-command"), isogc("run", "--db", db, __file__)
     assert (missing.returncode, plain.returncode) == (127, 126)
@@ -153,7 +165,7 @@ def test_commands_that_cannot_run(db):
 
 
 def test_a_daemon_is_not_waited_for(stage, db):
-    script = "import subprocess as s; p = s.Popen(['sh', '-c', 'echo; read x'], stdout=-1); p.stdout.read(1)"
+    script = "import subprocess as s; s.Popen('echo; read x', shell=True, stdout=-1).stdout.read(1)"
     run = stage.start(ISOGC, "run", "--db", db, "/usr/bin/python3", "-c", script,
                       stderr=subprocess.STDOUT)
     assert run.wait(PATIENCE) == 0
