@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-// NOLINTBEGIN(clang-analyzer-unix.Malloc): the leaks are the point
+// NOLINTBEGIN(clang-analyzer-unix.Malloc,bugprone-misplaced-pointer-*): planted on purpose
 #define APART __attribute__((noinline))
 
 /* Keeps the compiler from removing an allocation. */
@@ -114,4 +114,4 @@ int main(int argc, char **argv) {
     printf("%u\n", sum);
     return 0;
 }
-// NOLINTEND(clang-analyzer-unix.Malloc)
+// NOLINTEND(clang-analyzer-unix.Malloc,bugprone-misplaced-pointer-*)
