@@ -24,6 +24,7 @@ static inline void ring_write(Shared *shared, Record *record) {
     uint64_t words[RING_WORDS];
     memcpy(words, record, sizeof words);
     /* Releases pair with the acquires in ring_read: who sees a new word sees RING_BUSY too. */
+#pragma GCC unroll 16
     for (unsigned i = 1; i < RING_WORDS; i++)
         atomic_store_explicit(&slot->words[i], words[i], memory_order_release);
     atomic_store_explicit(&slot->words[0], record->sequence, memory_order_release);

@@ -18,6 +18,11 @@ Thread *current_thread_slowly(void) {
     return thread_register();
 }
 
+void *allocate_finish(void *object, size_t zeroed_bytes) {
+    memset(object, 0, zeroed_bytes);
+    return unlikely(local.stop_is_due) ? thread_stop_now(object) : object;
+}
+
 /* The loader allocates while its tables of thread-local storage are half updated. */
 static bool may_start_thread(Address caller) {
     int saved_errno = errno;
@@ -46,7 +51,7 @@ static void *take_small(Thread *thread, Kind kind, unsigned class, bool request)
         if (!filled)
             return NULL;
     }
-    return allocate_from(bin, size_classes[class].bytes, kind, request);
+    return allocate_from(bin, size_classes[class].bytes - 1, class, kind, request);
 }
 
 static void *take_large(Thread *thread, Kind kind, size_t bytes, size_t alignment, bool request) {
@@ -93,12 +98,12 @@ static void *take_after_collecting(Thread *thread, Kind kind, unsigned class, si
 }
 
 /* Returns the weight of the sample that this allocation is to be, or 0. */
-static size_t run_out_countdown(Thread *thread, size_t bytes, size_t slot_bytes, Address caller) {
-    size_t allocated = (size_t)(thread->granted - local.countdown) + slot_bytes;
-    size_t weight = sampling_count(thread, allocated, bytes, slot_bytes, caller);
+static size_t run_out_countdown(Thread *thread, size_t bytes, size_t counted, Address caller) {
+    size_t allocated = (size_t)(thread->granted - local.countdown) + counted;
+    size_t weight = sampling_count(thread, allocated, bytes, counted, caller);
     /* Starting our thread allocates, and must not come back here. */
     thread->granted = local.countdown = (int64_t)PAGE_BYTES;
-    size_t until_poll = assist_poll(thread, allocated, slot_bytes > LARGEST_SLOT ? slot_bytes : 0,
+    size_t until_poll = assist_poll(thread, allocated, counted > LARGEST_SLOT ? counted : 0,
                                     schedule_wants_background() && may_start_thread(caller));
     thread->granted = local.countdown = (int64_t)least(until_poll, (size_t)thread->until_sample);
     return weight;
@@ -109,14 +114,13 @@ void *allocate_slowly(Kind kind, size_t bytes, size_t alignment, Address caller)
     void *object = NULL;
     if (thread && bytes < ZONE_BYTES && alignment < ZONE_BYTES) {
         unsigned class = class_aligned(bytes, alignment);
-        size_t slot_bytes = class == CLASS_LARGE ? bytes + 1 : size_classes[class].bytes,
-               weight = 0;
+        size_t counted = counted_bytes(bytes), weight = 0;
         if (kind == KIND_COLLECTED || kind == KIND_BYTES)
             schedule_expect_garbage();
-        if (local.countdown >= (int64_t)slot_bytes)
-            local.countdown -= (int64_t)slot_bytes;
+        if (local.countdown >= (int64_t)counted)
+            local.countdown -= (int64_t)counted;
         else
-            weight = run_out_countdown(thread, bytes, slot_bytes, caller);
+            weight = run_out_countdown(thread, bytes, counted, caller);
         object = take(thread, kind, class, bytes, alignment);
         if (!object)
             object = take_after_collecting(thread, kind, class, bytes, alignment);

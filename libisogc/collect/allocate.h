@@ -11,6 +11,8 @@
 
 /* The alignment is a power of two. Returns NULL, with errno set, only after collecting. */
 void *allocate_slowly(Kind kind, size_t bytes, size_t alignment, Address caller);
+/* Zeroes a new object and honours any stop that was put off. Returns the object. */
+void *allocate_finish(void *object, size_t zeroed_bytes);
 void release_slowly(void *object);
 
 INLINE bool in_request(Kind kind) {
@@ -25,40 +27,48 @@ INLINE uint8_t birth_colour(Kind kind, bool request) {
     return request ? COLOUR_REQUEST : kind == KIND_ROOT ? COLOUR_ROOT : peek(palette.young);
 }
 
+/* What an allocation takes off the countdown. */
+INLINE size_t counted_bytes(size_t bytes) {
+    return round_down(bytes + GRANULE_BYTES, GRANULE_BYTES);
+}
+
 /* Takes a slot from a bin that has one. */
-INLINE void *allocate_from(Bin *bin, size_t slot_bytes, Kind kind, bool request) {
+INLINE void *allocate_from(Bin *bin, size_t bytes, unsigned class, Kind kind, bool request) {
     /* Between reading the colour and storing it, a verdict would make it a dead one. */
     allocator_enter();
     void *object = bin_pop(bin);
     poke(*state_of((Address)object), birth_colour(kind, request));
+    bool stop_is_due = allocator_leave_finds_stop_due();
+    if (unlikely(stop_is_due || bytes >= EXACT_SLOTS_UP_TO))
+        return allocate_finish(object, kind == KIND_BYTES ? 0 : size_classes[class].bytes);
     if (kind != KIND_BYTES)
-        zero_granules(object, slot_bytes);
-    return allocator_leave_finds_stop_due() ? thread_stop_now(object) : object;
-}
-
-/* NULL if the slow path is needed. */
-INLINE void *allocate_quickly(Kind kind, size_t bytes) {
-    if (unlikely(bytes >= LARGEST_SLOT))
-        return NULL;
-    unsigned class = class_for(bytes + 1);
-    size_t slot_bytes = size_classes[class].bytes;
-    int64_t countdown = local.countdown - (int64_t)slot_bytes;
-    if (unlikely(countdown < 0))
-        return NULL;
-    bool request = in_request(kind);
-    Bin *bin = &local.thread->cache.bins[bin_set(kind, request)][class];
-    if (unlikely(bin_empty(bin)))
-        return NULL;
-    local.countdown = countdown;
-    void *object = allocate_from(bin, slot_bytes, kind, request);
-    if (!object)
-        __builtin_unreachable();
+        zero_granules(object, counted_bytes(bytes));
     return object;
 }
 
+INLINE void *allocate_from_set(Kind kind, size_t bytes, bool request, Address caller) {
+    if (likely(bytes < LARGEST_SLOT)) {
+        int64_t countdown = local.countdown - (int64_t)counted_bytes(bytes);
+        if (likely(countdown >= 0)) {
+            unsigned class = class_for(bytes + 1);
+            Bin *bin = &local.thread->cache.bins[bin_set(kind, request)][class];
+            if (likely(!bin_empty(bin))) {
+                local.countdown = countdown;
+                return allocate_from(bin, bytes, class, kind, request);
+            }
+        }
+    }
+    return allocate_slowly(kind, bytes, GRANULE_BYTES, caller ? caller : CALLER);
+}
+
+/* A caller of 0 stands for CALLER, which is then read only if it is needed. */
+INLINE void *allocate_for(Kind kind, size_t bytes, Address caller) {
+    return in_request(kind) ? allocate_from_set(kind, bytes, true, caller)
+                            : allocate_from_set(kind, bytes, false, caller);
+}
+
 INLINE void *allocate(Kind kind, size_t bytes) {
-    void *object = allocate_quickly(kind, bytes);
-    return likely(object) ? object : allocate_slowly(kind, bytes, GRANULE_BYTES, CALLER);
+    return allocate_for(kind, bytes, 0);
 }
 
 /* Whether the address is the start of an object that needs no special care. */

@@ -164,7 +164,8 @@ static void rescue_or_pause(bool shrank) {
 
 static void end_round(void) {
     bool shrank =
-        cycle->rounds < 2 || pacer_round_shrank(state.round_pages, cycle->last_round_pages);
+        cycle->rounds < 2 ||
+        pacer_round_shrank(state.round_pages, cycle->last_round_pages, cycle->convergence.pressure);
     cycle->rounds++;
     cycle->last_round_pages = state.round_pages;
     cycle->armed_pages += state.round_pages;

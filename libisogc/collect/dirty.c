@@ -26,7 +26,7 @@ void dirty_forget(void) {
 static Range rest_of_zone(const Pass *pass, bool tracked) {
     Range zone = zone_mapped(ZONE_SCANNED);
     if (tracked && tracked_bytes < range_bytes(zone)) {
-        int error = tracking_add((Range){zone.start + tracked_bytes, zone.end});
+        int error = tracking_add((Range){zone.start + tracked_bytes, zone.end + ZONE_MARGIN_BYTES});
         if (error) {
             queue_fail(error);
             return (Range){zone.end, zone.end};

@@ -9,8 +9,11 @@
 #include "libisogc/telemetry/sites.h"
 
 enum {
-    /* Objects wait this many turns between their prefetch and their scan. */
-    PREFETCH_DEPTH = 8,
+    /* A far pointer waits this many turns for its state to be fetched, and a far object likewise.
+     */
+    PREFETCH_DEPTH = 16,
+    /* Within this distance of the last object, the processor is fetching already. */
+    NEAR_BYTES = 1024,
     /* An object is scanned in pieces, so that no step is long and markers can share it. */
     OBJECT_PIECE_BYTES = 2048,
     /* The clock is read after about this much scanning. */
@@ -26,7 +29,7 @@ static struct {
 /* These change only while no marker is at work. */
 static _Atomic bool reports_publication, counts_rescues, some_span_is_guarded;
 
-/* The state of one stretch of marking. It stays in registers, as far as they go. */
+/* The state of one stretch of marking. */
 typedef struct {
     Marker *marker;
     Work *top;
@@ -36,6 +39,9 @@ typedef struct {
     uint16_t source;
     MarkTotals sums;
     PublicationSum published;
+    /* Pointers that wait for their states. They stay where they are until settle_pointers. */
+    size_t waiting_in, waiting_out;
+    const uint8_t *waiting[PREFETCH_DEPTH];
 } Marking;
 
 MarkTotals mark_totals(void) {
@@ -92,52 +98,62 @@ INLINE void count_publication(Marking *marking, BlockIndex first, size_t bytes) 
     sum->bytes += bytes;
 }
 
-/* The object has just been marked. Its span is looked up only now: until then it could have been
- * freed and made again with another size class. */
-INLINE void queue_marked(Marking *marking, Address object, uint8_t state) {
-    BlockIndex first = span_of(object);
-    Block *block = block_at(first);
-    size_t bytes = slot_bytes(first);
-    marking->sums.objects++;
-    marking->sums.bytes += bytes;
-    if (unlikely(colour_in(state, marking->rescuing))) {
+static NOINLINE void account(Marking *marking, Address object, size_t bytes, uint8_t state) {
+    if (colour_in(state, marking->rescuing)) {
         marking->sums.rescued_objects++;
         marking->sums.rescued_bytes += bytes;
     }
     if (marking->publishing) {
-        count_publication(marking, first, bytes);
+        count_publication(marking, span_of(object), bytes);
         if (unlikely(state & FLAG_SAMPLED))
             sites_published(object);
     }
-    if (object & ZONE_BYTES)
+}
+
+/* The object has just been marked. Its span is looked up only now: until then it could have been
+ * freed and made again with another size class. If that has happened since, the size may be
+ * another object's, which the margin after the zone allows for. */
+INLINE void queue_marked(Marking *marking, Address object, uint8_t state) {
+    BlockIndex first = block_index(object);
+    const Block *block = block_at(first);
+    size_t bytes = size_classes[peek(block->size_class)].bytes;
+    WorkType type = peek(block->kind) == KIND_MALLOC ? WORK_BYTES : WORK_WORDS;
+    if (unlikely(bytes - 1 >= ONE_BLOCK_SLOTS_UP_TO)) {
+        block = block_at(first = span_of(object));
+        bytes = least(slot_bytes(first), zone_mapped(zone_of(object)).end - object);
+    }
+    marking->sums.objects++;
+    marking->sums.bytes += bytes;
+    if (unlikely(marking->publishing || marking->rescuing))
+        account(marking, object, bytes, state);
+    if (zone_of(object) != ZONE_SCANNED)
         return;
     if (unlikely(peek(block->marked) != marking->colour))
         span_note_marked(first, marking->colour);
-    /* If it has been freed again since, the size may be another object's. */
-    bytes = least(bytes, block_address(peek(heap_extent.ends[ZONE_SCANNED])) - object);
-    WorkType type = peek(block->kind) == KIND_MALLOC ? WORK_BYTES : WORK_WORDS;
     push(marking, work_make(type, object, bytes, marking->source));
 }
 
-INLINE void mark_pointer(void *context, const uint8_t *top_byte) {
-    Marking *marking = context;
-    Address address = address_ending_at(top_byte);
-    if (!heap_holds(address))
-        return;
+/* For a pointer that is not to an object's first granule. Returns 0 to pass over it. */
+static NOINLINE Address resolve(Address address, const uint8_t *top_byte) {
+    Address object = slot_of(address);
+    BlockIndex first = block_index(object);
+    bool noise = peek(block_at(first)->size_class) == CLASS_LARGE &&
+                 peek(*state_of(object)) != peek(palette.marked) &&
+                 scan_match_is_noise(top_byte, (Range){object, object + large_bytes(first)});
+    return noise ? 0 : object;
+}
+
+INLINE void mark_address(Marking *marking, Address address, const uint8_t *top_byte) {
     Address object = round_down(address, GRANULE_BYTES);
     uint8_t state = peek(*state_of(object));
     if (state == marking->colour)
         return;
-    Block *block = block_at(block_index(address));
     if (state == STATE_FREE) {
-        object = slot_of(address);
-        state = peek(*state_of(object));
-        if (unlikely(peek(block->size_class) == CLASS_LARGE) && state != marking->colour &&
-            scan_match_is_noise(top_byte,
-                                (Range){object, object + large_bytes(block_index(object))}))
+        if (!(object = resolve(address, top_byte)))
             return;
+        state = peek(*state_of(object));
     }
-    ColourSet white = peek(palette.white[peek(block->kind)]);
+    ColourSet white = peek(palette.white[peek(block_at(block_index(object))->kind)]);
     do {
         if (!colour_in(state, white))
             return;
@@ -146,15 +162,42 @@ INLINE void mark_pointer(void *context, const uint8_t *top_byte) {
     queue_marked(marking, object, state);
 }
 
+/* The program may have changed it since it was found, and then its page is dirty. */
+INLINE void mark_oldest_waiting(Marking *marking) {
+    const uint8_t *top_byte = marking->waiting[marking->waiting_out++ % PREFETCH_DEPTH];
+    Address address = address_ending_at(top_byte);
+    if (likely(heap_holds(address)))
+        mark_address(marking, address, top_byte);
+}
+
+static NOINLINE void settle_pointers(Marking *marking) {
+    while (marking->waiting_out != marking->waiting_in)
+        mark_oldest_waiting(marking);
+}
+
+INLINE void mark_pointer(void *context, const uint8_t *top_byte) {
+    Marking *marking = context;
+    Address address = address_ending_at(top_byte);
+    if (unlikely(!heap_holds(address)))
+        return;
+    if (address - (Address)top_byte + NEAR_BYTES * GRANULE_BYTES < 2 * NEAR_BYTES * GRANULE_BYTES) {
+        mark_address(marking, address, top_byte);
+        return;
+    }
+    __builtin_prefetch((const void *)state_of(address));
+    if (marking->waiting_in - marking->waiting_out == PREFETCH_DEPTH)
+        mark_oldest_waiting(marking);
+    marking->waiting[marking->waiting_in++ % PREFETCH_DEPTH] = top_byte;
+}
+
 INLINE void scan(Marking *marking, Address start, size_t bytes, WorkType type) {
     scan_for_pointers((const uint8_t *)start, bytes, type == WORK_WORDS ? ALIGNED_ONLY : ANY_OFFSET,
                       mark_pointer, marking);
 }
 
 static void scan_copy(Marking *marking, const uint8_t *start, const uint8_t *end) {
-    Marking local = *marking;
-    scan(&local, (Address)start, (size_t)(end - start), WORK_BYTES);
-    *marking = local;
+    scan(marking, (Address)start, (size_t)(end - start), WORK_BYTES);
+    settle_pointers(marking);
 }
 
 static void note_resident(Range pages, void *resident) {
@@ -230,44 +273,48 @@ INLINE void rescan_span(Marking *marking, BlockIndex first, Range pages) {
     }
 }
 
-/* The pages lie in one block. */
-static void rescan_pages(Marking *marking, Range pages) {
-    BlockIndex first = span_of(pages.start);
-    if (peek(block_at(first)->marked) != marking->colour)
-        return;
-    Marking local = *marking;
-    rescan_span(&local, first, pages);
-    *marking = local;
+/* Rescans the front of the pages, and returns where it stopped. Pages with few black objects cost
+ * little, so it goes on for longer in those. */
+FOR_EACH_PROCESSOR static Address rescan_pages(Marking *marking, Range pages) {
+    uint64_t enough = marking->sums.rescanned_bytes + CLOCK_BYTES;
+    Address end = least(pages.end, pages.start + 4 * BLOCK_BYTES);
+    for (Address at = pages.start, next; at < end; at = next) {
+        BlockIndex first = span_of(at);
+        next = least(end, round_down(at, 2 * PAGE_BYTES) + 2 * PAGE_BYTES);
+        if (peek(block_at(first)->marked) == marking->colour)
+            rescan_span(marking, first, (Range){at, next});
+        if (marking->sums.rescanned_bytes >= enough)
+            end = next;
+    }
+    settle_pointers(marking);
+    return end;
 }
 
 /* Does the front of work that is not an object, and leaves the rest on the stack. Returns about how
  * many bytes that took. */
 static size_t do_pages(Marking *marking, Work work) {
     WorkType type = work_type(work);
-    size_t piece_bytes = type == WORK_PAGES ? 2 * PAGE_BYTES : ROOT_PIECE_BYTES;
-    size_t bytes = work_bytes(work);
     /* Halves, so that another marker can be given one. */
-    while (bytes > 64 * piece_bytes) {
-        size_t front = round_up(work.start + bytes / 2, piece_bytes) - work.start;
+    while (work_bytes(work) > 8 * BLOCK_BYTES) {
+        size_t front = round_up(work.start + work_bytes(work) / 2, BLOCK_BYTES) - work.start;
         push(marking, work_after(work, front));
-        work.packed -= bytes - front;
-        bytes = front;
+        work.packed -= work_bytes(work) - front;
     }
-    if (type != WORK_RESIDENT)
-        bytes = least(bytes, round_up(work.start + 1, piece_bytes) - work.start);
-    if (bytes < work_bytes(work))
-        push(marking, work_after(work, bytes));
-    Range piece = {work.start, work.start + bytes};
-    uint64_t start = now_ns();
-    if (type == WORK_PAGES)
-        rescan_pages(marking, piece);
-    else if (type == WORK_RESIDENT)
+    Range piece = {work.start, work.start + work_bytes(work)};
+    uint64_t start = now_ns(), scanned = marking->sums.rescanned_bytes;
+    if (type == WORK_PAGES) {
+        piece.end = rescan_pages(marking, piece);
+    } else if (type == WORK_RESIDENT) {
         pages_resident(piece, scan_foreign, marking);
-    else
+    } else {
+        piece.end = least(piece.end, round_down(piece.start, PAGE_BYTES) + ROOT_PIECE_BYTES);
         scan_foreign(piece, marking);
+    }
+    if (range_bytes(piece) < work_bytes(work))
+        push(marking, work_after(work, range_bytes(piece)));
     marking->sums.page_ns += now_ns() - start;
-    marking->sums.pages += round_up(bytes, PAGE_BYTES) / PAGE_BYTES;
-    return bytes;
+    marking->sums.pages += round_up(range_bytes(piece), PAGE_BYTES) / PAGE_BYTES;
+    return marking->sums.rescanned_bytes - scanned + range_bytes(piece) / 16 + 256;
 }
 
 /* Returns the front of a long object, and leaves the rest on the stack. The pieces overlap, for a
@@ -283,37 +330,61 @@ INLINE Work split_object(Marking *marking, Work work) {
     return work;
 }
 
-/* Works through the stack for about CLOCK_BYTES. */
-static void mark_some(Marking *shared_state) {
-    Marking marking = *shared_state;
-    Work waiting[PREFETCH_DEPTH], *bottom = marking.marker->stack;
+/* The uncommon work. Returns what is left to scan directly, which may be nothing. */
+static NOINLINE Work prepare(Marking *marking, Work work, size_t *done) {
+    if (work_source(work) != marking->source) {
+        settle_pointers(marking);
+        marking->source = work_source(work);
+    }
+    if (work_type(work) <= WORK_WORDS) {
+        work = split_object(marking, work);
+        if (!is_guarded(work.start) && !is_guarded(work.start + most(work_bytes(work), 1) - 1))
+            return work;
+        work = work_make(WORK_ROOTS, work.start, work_bytes(work), marking->source);
+    }
+    *done += do_pages(marking, work);
+    return (Work){work.start, 0};
+}
+
+/* Works through the stack for about CLOCK_BYTES. An object near the last one is scanned at once, so
+ * that what was allocated in order is read in order. Any other is prefetched, and waits its turn.
+ */
+FOR_EACH_PROCESSOR static void mark_some(Marking *marking) {
+    Work waiting[PREFETCH_DEPTH], *bottom = marking->marker->stack;
     size_t in = 0, out = 0, done = 0;
-    bool guards = peek(some_span_is_guarded);
+    Address last = 0;
+    /* Any bit of these in a packed word makes it uncommon work. */
+    uint64_t uncommon = peek(some_span_is_guarded)
+                            ? UINT64_MAX
+                            : ~(OBJECT_PIECE_BYTES - 1 + ((uint64_t)WORK_WORDS << WORK_TYPE_SHIFT));
     for (;;) {
-        while (in - out < PREFETCH_DEPTH && marking.top > bottom && done < CLOCK_BYTES &&
-               work_type(marking.top[-1]) <= WORK_WORDS) {
-            Work work = *--marking.top;
-            if (unlikely(work_bytes(work) > OBJECT_PIECE_BYTES))
-                work = split_object(&marking, work);
-            __builtin_prefetch((const void *)work.start);
-            waiting[in++ % PREFETCH_DEPTH] = work;
+        Work work;
+        if (likely(marking->top > bottom && done < CLOCK_BYTES)) {
+            work = *--marking->top;
+            done += work_bytes(work) % OBJECT_PIECE_BYTES;
+            if (work.start - last + NEAR_BYTES >= 2 * NEAR_BYTES && work_type(work) <= WORK_WORDS) {
+                __builtin_prefetch((const void *)work.start);
+                Work next = waiting[in % PREFETCH_DEPTH];
+                waiting[in++ % PREFETCH_DEPTH] = work;
+                if (in - out <= PREFETCH_DEPTH)
+                    continue;
+                out++;
+                work = next;
+            }
+        } else if (in != out) {
+            work = waiting[out++ % PREFETCH_DEPTH];
+        } else if (marking->waiting_in != marking->waiting_out) {
+            settle_pointers(marking);
+            continue;
+        } else {
+            return;
+        }
+        if (unlikely((work.packed ^ (uint64_t)marking->source << WORK_SOURCE_SHIFT) & uncommon)) {
+            work = prepare(marking, work, &done);
             done += work_bytes(work);
         }
-        if (in == out)
-            break;
-        Work work = waiting[out++ % PREFETCH_DEPTH];
-        marking.source = work_source(work);
-        if (unlikely(guards) &&
-            (is_guarded(work.start) || is_guarded(work.start + most(work_bytes(work), 1) - 1)))
-            push(&marking, work_make(WORK_ROOTS, work.start, work_bytes(work), marking.source));
-        else
-            scan(&marking, work.start, work_bytes(work), work_type(work));
-    }
-    *shared_state = marking;
-    if (marking.top > bottom && work_type(marking.top[-1]) > WORK_WORDS) {
-        Work work = *--shared_state->top;
-        shared_state->source = work_source(work);
-        do_pages(shared_state, work);
+        last = work.start;
+        scan(marking, work.start, work_bytes(work), work_type(work));
     }
 }
 

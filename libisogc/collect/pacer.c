@@ -25,12 +25,12 @@ bool pacer_behind(size_t marked, size_t expected, size_t allocated, size_t runwa
 }
 
 size_t pacer_dirty_limit(uint64_t budget_ns, uint64_t ns_per_page) {
-    return most(budget_ns / 3 * 2 / most(ns_per_page, 50), 16);
+    return most(budget_ns / most(ns_per_page, 50), 16);
 }
 
 /* Pressure rises early, since a round that does not shrink is wasted. The budget rises late, since
  * it is the promise. */
-enum { SETBACKS_FOR_MOST = 4, SETBACKS_FOR_BUDGET = 24 };
+enum { SETBACKS_FOR_MOST = 3, SETBACKS_FOR_BUDGET = 24 };
 
 Convergence pacer_setback(Convergence convergence) {
     convergence.setbacks++;
@@ -40,8 +40,9 @@ Convergence pacer_setback(Convergence convergence) {
     return convergence;
 }
 
-bool pacer_round_shrank(size_t pages, size_t previous_pages) {
-    return pages < previous_pages - previous_pages / 8;
+bool pacer_round_shrank(size_t pages, size_t previous_pages, Pressure pressure) {
+    /* The more pressure there is to add, the less patience with slow progress. */
+    return pages < previous_pages - (previous_pages >> (1 + pressure));
 }
 
 uint64_t pacer_rest_ns(uint64_t lost_ns, Pressure pressure) {

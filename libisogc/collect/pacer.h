@@ -27,7 +27,7 @@ Plan pacer_plan(Findings findings);
 /* Whether marking has fallen behind allocation, so that allocating threads must assist. */
 bool pacer_behind(size_t marked, size_t expected, size_t allocated, size_t runway);
 
-/* How many dirty pages a pause can rescan, leaving time for what they lead to. */
+/* How many dirty pages a pause can rescan. */
 size_t pacer_dirty_limit(uint64_t budget_ns, uint64_t ns_per_page);
 
 /* How hard the program's threads are held back so that a cycle ends. */
@@ -41,7 +41,7 @@ typedef struct {
 
 /* Each setback presses harder; once nothing is left to press, the budget rises, so a cycle ends. */
 Convergence pacer_setback(Convergence convergence);
-bool pacer_round_shrank(size_t pages, size_t previous_pages);
+bool pacer_round_shrank(size_t pages, size_t previous_pages, Pressure pressure);
 /* How long a thread runs undisturbed after losing this much time to the collector. */
 uint64_t pacer_rest_ns(uint64_t lost_ns, Pressure pressure);
 

@@ -144,9 +144,7 @@ void *object_resize(void *object, size_t bytes, Address caller) {
         local.countdown -= (int64_t)excess(bytes, usable);
         return object;
     }
-    void *moved = allocate_quickly(kind, bytes);
-    if (!moved)
-        moved = allocate_slowly(kind, bytes, GRANULE_BYTES, caller);
+    void *moved = allocate_for(kind, bytes, caller);
     if (!moved)
         return bytes <= usable ? object : NULL;
     memcpy(moved, object, least(bytes, usable));

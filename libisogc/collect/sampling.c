@@ -56,7 +56,7 @@ static size_t early_weight(Thread *thread, size_t bytes, Address caller) {
     return bytes * one_in;
 }
 
-size_t sampling_count(Thread *thread, size_t allocated, size_t bytes, size_t slot_bytes,
+size_t sampling_count(Thread *thread, size_t allocated, size_t bytes, size_t counted,
                       Address caller) {
     bytes = most(bytes, 1);
     if (is_early()) {
@@ -70,11 +70,11 @@ size_t sampling_count(Thread *thread, size_t allocated, size_t bytes, size_t slo
     thread->until_sample -= (int64_t)allocated;
     if (thread->until_sample >= 0)
         return 0;
-    bool exact = slot_bytes >= 2 * MEAN_INTERVAL;
+    bool exact = counted >= 2 * MEAN_INTERVAL;
     size_t points = 0;
     for (thread->until_sample *= !exact; thread->until_sample <= 0; points++)
         thread->until_sample += (int64_t)(MEAN_INTERVAL / 2 + next_random(thread) % MEAN_INTERVAL);
-    return exact ? bytes : points * MEAN_INTERVAL * bytes / slot_bytes;
+    return exact ? bytes : points * MEAN_INTERVAL * bytes / counted;
 }
 
 static size_t take_stack(const Thread *thread, Address caller, Address *frames) {

@@ -29,8 +29,12 @@ INLINE void scan_for_pointers(const uint8_t *at, size_t bytes, uint64_t offsets,
                    (uint64_t)bytes_equal_16(at + 32, HEAP_TOP_BYTE) << 32 |
                    (uint64_t)bytes_equal_16(at + last, HEAP_TOP_BYTE) << last;
         }
-        for (hits &= allowed; hits; hits &= hits - 1)
-            visit(context, at + __builtin_ctzll(hits));
+        /* Backwards, so that a stack of work has an object's first child on top. */
+        for (hits &= allowed; hits;) {
+            int last_hit = 63 - __builtin_clzll(hits);
+            hits ^= (uint64_t)1 << last_hit;
+            visit(context, at + last_hit);
+        }
     }
 }
 

@@ -26,8 +26,8 @@ static struct {
     _Atomic size_t idle_allowed; /* our own thread lowers it when the program goes quiet */
     _Atomic uint64_t ended_ns, global_ended_ns, global_cost_ns, retry_ns;
     _Atomic unsigned idle_cycles, failures, since_global;
-    _Atomic bool expects_garbage, wants_background, wants_follow_up, can_follow_up;
-    _Atomic bool marking, marking_globally, deleting_globally;
+    _Atomic bool expects_garbage, wants_background, wants_follow_up, wants_trial, can_follow_up;
+    _Atomic bool marking, marking_globally, deleting, deleting_globally;
     /* Of the running cycle. */
     _Atomic size_t net_at_start, marked_at_start, expected, most_expected, runway;
     /* Any thread asks. */
@@ -136,8 +136,8 @@ bool schedule_due(uint64_t now, size_t incoming, bool waiting, Start *start) {
     if (settings.stress && since_end >= STRESS_BYTES)
         return due(start, TRIGGER_STRESS, peek(plan.since_global) >= STRESS_CYCLES_PER_GLOBAL - 1,
                    false);
-    /* Until a global cycle's sweep ends, the heap's size says nothing. */
-    if (!peek(plan.deleting_globally)) {
+    /* Until a sweep ends, the heap's size says nothing. */
+    if (!peek(plan.deleting)) {
         if (peek(shared->control.collect_requests) != peek(plan.tools_served))
             return due(start, TRIGGER_OPERATOR, true, false);
         /* While all that malloc gave could fit in the allowance, there is nothing to reclaim. */
@@ -152,6 +152,8 @@ bool schedule_due(uint64_t now, size_t incoming, bool waiting, Start *start) {
         (peek(plan.can_follow_up) || now >= peek(plan.ended_ns) + SECOND_VERDICT_NS))
         return due(start, since_end < SECOND_VERDICT_BYTES ? TRIGGER_TIMER : TRIGGER_GROWTH, false,
                    true);
+    if (peek(plan.wants_trial) && peek(plan.can_follow_up) && young_bytes() >= SECOND_VERDICT_BYTES)
+        return due(start, TRIGGER_GROWTH, false, true);
     /* Between requests almost nothing is live, so that is worth coming early for. */
     size_t nursery = peek(plan.can_follow_up) ? peek(plan.nursery) : 0;
     if (nursery && young_bytes() >= (waiting ? nursery - nursery / 4 : nursery))
@@ -160,13 +162,15 @@ bool schedule_due(uint64_t now, size_t incoming, bool waiting, Start *start) {
 }
 
 Lag schedule_lag(size_t incoming) {
+    if (peek(plan.deleting))
+        return incoming > peek(plan.headroom) / 4 ? LAG_RUNAWAY : LAG_BEHIND;
     size_t over = excess(old_bytes(incoming), peek(plan.goal));
-    if (over > peek(plan.headroom) / 2 || heap_used_bytes() + incoming > peek(plan.ceiling))
+    if (over > peek(plan.headroom) || heap_used_bytes() + incoming > peek(plan.ceiling))
         return LAG_RUNAWAY;
-    if (over > peek(plan.headroom) / 4)
+    if (over > peek(plan.headroom) / 3 * 2)
         return LAG_PAST_GOAL;
     if (!peek(plan.marking))
-        return peek(plan.deleting_globally) && !over ? LAG_NONE : LAG_BEHIND;
+        return LAG_NONE;
     size_t marked = mark_totals().bytes - peek(plan.marked_at_start);
     size_t expected = marked > peek(plan.expected) ? peek(plan.most_expected) : peek(plan.expected);
     size_t allocated = excess(net_bytes(), peek(plan.net_at_start));
@@ -240,6 +244,7 @@ void schedule_started(Cycle *cycle) {
     poke(plan.most_expected, global ? used : 2 * cycle->young_bytes);
     poke(plan.runway,
          global ? most(excess(peek(plan.goal), old_bytes(0)), peek(plan.headroom) / 4) : MIB / 4);
+    poke(plan.wants_trial, false);
     poke(plan.marking_globally, global);
     poke(plan.marking, true);
     if (global && cycle->trigger != TRIGGER_EXIT &&
@@ -293,6 +298,7 @@ void schedule_marked(Cycle *cycle, bool has_verdict) {
     poke(plan.can_follow_up, cycle->route == ROUTE_TRACKING);
     /* Suspects that a follow-up finds are few, and can wait for the next cycle. */
     poke(plan.wants_follow_up, global && !cycle->follow_up);
+    poke(plan.deleting, true);
     poke(plan.deleting_globally, global);
     poke(plan.marking, false);
 }
@@ -314,9 +320,8 @@ static void plan_after_global(const Cycle *cycle, size_t marked, size_t garbage)
         tally(plan.idle_cycles, 1);
     poke(shared->collect_served, cycle->tool_ticket);
     /* With no suspects there is no follow-up to try private-scope cycles out. */
-    if (!peek(plan.nursery) && !delete_suspect_bytes() && garbage > marked / 4 &&
-        cycle->route == ROUTE_TRACKING)
-        poke(plan.wants_follow_up, true);
+    poke(plan.wants_trial, !peek(plan.nursery) && !delete_suspect_bytes() && garbage > marked / 8 &&
+                               cycle->convergence.pressure != PRESSURE_MOST);
 }
 
 bool schedule_deleted(const Cycle *cycle, const Deletion *deletion) {
@@ -333,8 +338,9 @@ bool schedule_deleted(const Cycle *cycle, const Deletion *deletion) {
                     .live = peek(plan.live),
                     .follow_up = cycle->follow_up}));
     }
+    poke(plan.deleting, false);
     poke(plan.deleting_globally, false);
     atomic_store(&plan.served, most(peek(plan.served), cycle->ticket));
-    return peek(plan.nursery) || settings.stress ||
+    return peek(plan.nursery) || settings.stress || peek(plan.wants_trial) ||
            (peek(plan.wants_follow_up) && deletion->suspect_bytes);
 }

@@ -119,11 +119,13 @@ static bool cover_with_tables(size_t zone_bytes) {
 static bool grow_by(Zone zone, size_t bytes) {
     Range mapped = zone_mapped(zone), more = {mapped.end, mapped.end + bytes};
     size_t zone_bytes = more.end - mapped.start;
+    Range fresh = {more.start + (range_empty(mapped) ? 0 : ZONE_MARGIN_BYTES),
+                   more.end + ZONE_MARGIN_BYTES};
     /* The heap first: if the kernel refuses that much, no table has grown for it. */
-    if (zone_bytes > ZONE_BYTES - heap_extent.offset - GIB || !memory_map(more))
+    if (zone_bytes > ZONE_BYTES - heap_extent.offset - GIB || !memory_map(fresh))
         return false;
     if (!cover_with_tables(zone_bytes)) {
-        memory_unmap((void *)more.start, bytes);
+        memory_unmap((void *)fresh.start, range_bytes(fresh));
         return false;
     }
     atomic_store_explicit(&heap_extent.bytes, most(zone_bytes, peek(heap_extent.bytes)),
@@ -146,6 +148,9 @@ static Range blocks_to_disarm(BlockIndex first, size_t count) {
     size_t limit =
         least(first + count + CHUNK_BLOCKS / 2, peek(heap_extent.ends[zone_of_block(first)]));
     size_t end = find_bit(MAP_IDLE, false, first + count, limit);
+    /* It also interrupts the other processors, which costs more than a few faults. */
+    if (end < first + 3)
+        return (Range){0, 0};
     for (size_t index = first; index < end; index++)
         poke(span_at((BlockIndex)index)->armed, false);
     return (Range){block_address(first), block_address((BlockIndex)end)};

@@ -15,7 +15,8 @@ static size_t span_blocks_for(size_t bytes) {
 void classes_init(void) {
     size_t bytes = 0, granules = 0;
     for (uint8_t class = 1; class <= LAST_SLOT_CLASS; class ++) {
-        bytes += bytes < 256 ? GRANULE_BYTES : ((size_t)1 << (63 - __builtin_clzl(bytes))) / 8;
+        bytes += bytes < EXACT_SLOTS_UP_TO ? GRANULE_BYTES
+                                           : ((size_t)1 << (63 - __builtin_clzl(bytes))) / 8;
         size_t blocks = span_blocks_for(bytes);
         size_classes[class] = (SizeClass){.reciprocal = ((size_t)1 << RECIPROCAL_BITS) / bytes + 1,
                                           .bytes = (uint32_t)bytes,

@@ -21,6 +21,9 @@
 #define CHUNK_BYTES (2 * MIB) /* what one page table maps */
 #define ZONE_BYTES (TIB / 2)
 #define LARGEST_SLOT (64 * KIB)
+#define EXACT_SLOTS_UP_TO 256           /* each multiple of the granule is a class */
+#define ONE_BLOCK_SLOTS_UP_TO (2 * KIB) /* the spans of such classes are a single block */
+#define ZONE_MARGIN_BYTES PAGE_BYTES    /* mapped after each zone, so such a slot fits anywhere */
 
 #define STATES_BASE OWN_BASE
 #define BLOCKS_BASE (OWN_BASE + 64 * GIB)
@@ -40,6 +43,10 @@ typedef enum {
 
 INLINE Zone zone_of_kind(Kind kind) {
     return kind == KIND_BYTES ? ZONE_BYTES_ONLY : ZONE_SCANNED;
+}
+
+INLINE Zone zone_of(Address address) {
+    return (Zone)(address / ZONE_BYTES % ZONES);
 }
 
 /* Size classes go up by 16 bytes to 256, then by eighths of each doubling. */

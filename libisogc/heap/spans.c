@@ -2,7 +2,6 @@
 #include "libisogc/heap/spans.h"
 
 #include "libisogc/heap/blocks.h"
-#include "libisogc/os/tracking.h"
 
 _Atomic int64_t heap_used;
 
@@ -150,9 +149,6 @@ BlockIndex span_acquire(Kind kind, unsigned class, uint16_t owner) {
     BlockIndex first = take_available(&available[kind][class]);
     if (first) {
         poke(span_at(first)->owner, owner);
-        /* One system call, where filling it would take a fault for each page. */
-        if (atomic_exchange(&span_at(first)->armed, false))
-            tracking_disarm(span_range(first));
         return first;
     }
     Range soiled;
@@ -178,17 +174,24 @@ size_t span_take_slots(BlockIndex first, uint16_t *cursor, void **top, size_t wa
     Address slot = start + *cursor * GRANULE_BYTES;
     lock_take(&span->lock);
     size_t count = least(wanted, span->free_slots);
-    for (void **next = top - count; next < top;) {
+    void **next = top - count;
+    for (_Atomic uint8_t *state = state_of(slot);
+         next < top && slot < end && peek(*state) == STATE_FREE; slot += bytes, state += granules) {
+        poke(*state, STATE_CACHED);
+        *next++ = (void *)slot;
+    }
+    while (next < top) {
         if (slot >= end)
             slot = start;
         /* With no branch on the state: after a sweep, free slots come at random. */
+        void **from = next;
         for (_Atomic uint8_t *state = state_of(slot); slot < end && next < top;
              slot += bytes, state += granules) {
             *next = (void *)slot;
             next += peek(*state) == STATE_FREE;
         }
-        for (void **taken = next - 1; taken >= top - count; taken--)
-            poke(*state_of((Address)*taken), STATE_CACHED);
+        for (; from < next; from++)
+            poke(*state_of((Address)*from), STATE_CACHED);
     }
     span->free_slots = (uint16_t)(span->free_slots - count);
     poke(block_at(first)->unsettled, true);

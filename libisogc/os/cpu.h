@@ -10,6 +10,14 @@
 #define PAGE_BYTES (4 * KIB)
 #define ADDRESS_SPACE_END (((Address)1 << 47) - PAGE_BYTES)
 
+/* Compiles a function for newer processors too, and chooses when the library is loaded. The choice
+ * is made before a sanitizer is ready. */
+#if defined(__clang__) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define FOR_EACH_PROCESSOR
+#else
+#define FOR_EACH_PROCESSOR __attribute__((target_clones("default", "arch=x86-64-v3")))
+#endif
+
 enum {
     RED_ZONE_BYTES = 128,
     ADDRESS_BYTES = 6, /* the rest of a word is free for tags */
@@ -95,8 +103,8 @@ INLINE Address address_ending_at(const uint8_t *top_byte) {
     return (Address)high << 32 | low;
 }
 
-/* Zeroes a multiple of 16 bytes. Overlapping stores stand in for branches on the size, which a
- * mix of sizes would mispredict. */
+/* Zeroes a multiple of 16 bytes, up to 256. Overlapping stores stand in for branches on the size,
+ * which a mix of sizes would mispredict. */
 INLINE void zero_granules(void *start, size_t bytes) {
     char *at = start;
     __m128i zero = _mm_setzero_si128();
@@ -106,14 +114,12 @@ INLINE void zero_granules(void *start, size_t bytes) {
         _mm_store_si128((void *)(at + second), zero);
         _mm_store_si128((void *)(at + bytes - 16 - second), zero);
         _mm_store_si128((void *)(at + bytes - 16), zero);
-    } else if (bytes <= 256) {
+    } else {
         size_t second = least(64, bytes - 64);
         memset(at, 0, 64);
         memset(at + second, 0, 64);
         memset(at + bytes - 64 - second, 0, 64);
         memset(at + bytes - 64, 0, 64);
-    } else {
-        memset(at, 0, bytes);
     }
 }
 
