@@ -96,6 +96,14 @@ def test_one_long_assist_slice_counts_whole(history):
     assert figures(history)["mmu_1ms"] == pytest.approx(0.2)
 
 
+def test_the_work_of_the_collection_at_exit_is_no_stall(history):
+    process = history.process()
+    history.event("assist", process, SECOND, busy_ns=MS, span_ns=MS)
+    history.event("cycle", process, 9 * SECOND, duration_ns=9 * MS, cause="exit")
+    history.event("assist", process, 9 * SECOND + 1, busy_ns=9 * MS, span_ns=9 * MS)
+    assert figures(history)["mmu_10ms"] == pytest.approx(0.9)
+
+
 def test_processes_do_not_stall_each_other(history):
     for at in 0, 4 * MS:
         history.event("pause", history.process(), SECOND + at, duration_ns=4 * MS)

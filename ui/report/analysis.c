@@ -44,6 +44,8 @@ static bool take_cycle(void *context, const Event *event) {
     if (cycle->collector < COLLECTOR_WORDS && scope != SCOPE_REQUEST)
         report->cycles_by_collector[cycle->collector]++;
     Account *account = &report->accounts[event->index];
+    if (cycle->cause == TRIGGER_EXIT && !account->exiting_ns)
+        account->exiting_ns = event_start_ns(event, cycle->duration_ns);
     account->cycles += count;
     account->lost_bytes += cycle->lost_bytes;
     account->reclaimed_bytes += cycle->reclaimed_bytes;
@@ -214,7 +216,7 @@ Report *report_analyse(const Filter *filter, bool plots, Error *error) {
         report->accounts = checked(calloc(report->selection.count + 1, sizeof(Account)));
         if (plots)
             choose_series(report);
-        read = stalls_analyse(report, error) && read_events(report, plots, error) &&
+        read = read_events(report, plots, error) && stalls_analyse(report, error) &&
                read_sites(report, error);
     }
     if (!read) {

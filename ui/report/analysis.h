@@ -26,6 +26,7 @@ typedef struct {
 typedef struct {
     uint64_t cycles, pauses, pause_ns, longest_pause_ns;
     uint64_t assist_ns, busiest_thread_assist_ns, longest_slice_ns;
+    uint64_t exiting_ns; /* when the collections at its exit began, or 0 */
     uint64_t peak_used_bytes, peak_committed_bytes;
     uint64_t early_live_bytes, last_live_bytes; /* at half time, and at the end */
     uint64_t allocated_bytes, published_bytes, lost_bytes, reclaimed_bytes;

@@ -73,6 +73,9 @@ static bool take_assist(void *context, const Event *event) {
     const struct assist_event *assist = &event->assist;
     Stalled *process = &reading->processes[event->index];
     Account *account = &reading->report->accounts[event->index];
+    /* The program is over by then, and the work is done only because it is being recorded. */
+    if (account->exiting_ns && event->time_ns > account->exiting_ns)
+        return true;
     Timeline *thread = thread_timeline(process, event->tid);
     timeline_add(thread, (int64_t)event_start_ns(event, assist->span_ns), (int64_t)event->time_ns,
                  (int64_t)(assist->busy_ns & INT64_MAX));

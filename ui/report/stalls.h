@@ -4,6 +4,7 @@
 
 #include "ui/report/analysis.h"
 
+/* The cycles must have been read. */
 bool stalls_analyse(Report *report, Error *error);
 
 /* Which of PLOT_COLUMNS a time falls in. */
