@@ -36,7 +36,7 @@ typedef struct {
 typedef struct {
     uid_t uid;
     gid_t gid;
-    dev_t root_device;
+    uint64_t root_mount;
     ino_t root_inode;
     int64_t used_ms; /* 0 in an empty slot */
     pid_t last_pid;
@@ -136,12 +136,12 @@ static int open_root_of(SymbolOwner owner) {
 /* Takes over the descriptor. */
 static Helper *helper_in_root(Symbols *symbols, SymbolOwner owner, int root) {
     struct statx status = {0}; /* from the kernel's cache: the owner may serve this file system */
-    statx(root, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &status);
-    dev_t device = (dev_t)status.stx_dev_major << 32 | status.stx_dev_minor;
+    statx(root, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_MNT_ID | STATX_INO, &status);
+    uint64_t mount = status.stx_mnt_id;
     Helper *oldest = symbols->helpers;
     for (Helper *helper = oldest; helper < symbols->helpers + HELPERS; helper++) {
         if (helper->used_ms && helper->uid == owner.uid && helper->gid == owner.gid &&
-            helper->root_device == device && helper->root_inode == status.stx_ino) {
+            helper->root_mount == mount && helper->root_inode == status.stx_ino) {
             close(root);
             return helper;
         }
@@ -152,7 +152,7 @@ static Helper *helper_in_root(Symbols *symbols, SymbolOwner owner, int root) {
     *oldest = (Helper){.uid = owner.uid,
                        .gid = owner.gid,
                        .root = root,
-                       .root_device = device,
+                       .root_mount = mount,
                        .root_inode = status.stx_ino};
     return oldest;
 }
