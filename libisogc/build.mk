@@ -31,3 +31,5 @@ $(BUILD)/lib/libisogc.a: $(LIBRARY_OBJECTS)
 	$(CC) -r $^ -o $(BUILD)/obj/isogc.o
 	objcopy --localize-hidden $(BUILD)/obj/isogc.o
 	rm -f $@ && $(AR) rcs $@ $(BUILD)/obj/isogc.o
+
+-include libisogc/libgc/build.mk

@@ -5,6 +5,7 @@
 #include "libisogc/collect/assist.h"
 
 #include "libisogc/collect/background.h"
+#include "libisogc/collect/client.h"
 #include "libisogc/collect/pause.h"
 #include "libisogc/collect/report.h"
 #include "libisogc/collect/schedule.h"
@@ -99,6 +100,8 @@ static bool can_assist(const Thread *thread) {
 
 static bool should_assist(Thread *thread, uint64_t now, size_t incoming) {
     Start start;
+    if (client_is_disabled())
+        return false;
     if (!cycle_is_active())
         return now >= peek(thread->rest_until_ns) && schedule_due(now, incoming, false, &start);
     Lag lag = schedule_lag(incoming);
@@ -115,6 +118,7 @@ static void help_allocation(Thread *thread, uint64_t now, size_t incoming) {
             .length_ns = settings.pause_ns / 2, .incoming = incoming, .holds_back = true};
         if (!take_slice(thread, &slice) && !worker_is_ours())
             return;
+        client_offer_pause(thread);
         if (!slice.worked && schedule_lag(incoming) == LAG_RUNAWAY)
             os_sleep(settings.pause_ns / 4);
     } while (cycle_is_active() && schedule_lag(incoming) == LAG_RUNAWAY && now_ns() < patience);
@@ -140,6 +144,8 @@ static void count_allocation(Thread *thread, size_t bytes, uint64_t now) {
 size_t assist_poll(Thread *thread, size_t allocated, size_t incoming, bool may_start_thread) {
     uint64_t now = now_ns();
     count_allocation(thread, allocated, now);
+    if (can_assist(thread))
+        client_offer_pause(thread);
     if (can_assist(thread) && should_assist(thread, now, incoming)) {
         help_allocation(thread, now, incoming);
         if (may_start_thread && schedule_wants_background())
@@ -177,13 +183,19 @@ void assist_collect(Thread *thread, unsigned trigger, bool global) {
         return;
     uint64_t ticket = schedule_ask(trigger, global);
     background_wake();
-    while (!schedule_has_served(ticket)) {
+    while (!schedule_has_served(ticket) && !client_is_disabled()) {
         Slice slice = {.length_ns = 2 * MILLISECOND};
         take_slice(thread, &slice);
+        client_offer_pause(thread);
         if (!slice.worked)
             os_sleep(20 * MICROSECOND);
     }
     assist_report(thread);
+}
+
+bool assist_once(Thread *thread, uint64_t length_ns) {
+    Slice slice = {.length_ns = length_ns};
+    return take_slice(thread, &slice) && slice.worked;
 }
 
 static void help_pause(Marker *marker, void *unused) {

@@ -11,6 +11,8 @@ size_t assist_poll(Thread *thread, size_t allocated, size_t incoming, bool may_s
 void assist_before_waiting(Thread *thread);
 /* Runs a whole cycle that starts after now. */
 void assist_collect(Thread *thread, unsigned trigger, bool global);
+/* One slice, whether it is due or not. Returns whether there was work. */
+bool assist_once(Thread *thread, uint64_t length_ns);
 
 /* For a thread that has just parked because it was interrupted, with signals blocked. */
 void assist_when_interrupted(Thread *thread);

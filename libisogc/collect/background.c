@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "libisogc/collect/client.h"
 #include "libisogc/collect/cycle.h"
 #include "libisogc/collect/report.h"
 #include "libisogc/collect/schedule.h"
@@ -54,7 +55,7 @@ static uint64_t work(Thread *thread, uint64_t *last_work) {
     worker_run(thread, take_slice, &worked);
     if (worked)
         *last_work = now_ns();
-    else if (!cycle_is_active())
+    else if (!cycle_is_active() || (peek(client.wants_pause) && now > *last_work + RECENT_NS))
         return TICK_NS;
     /* Another thread has the work, or a child has; it is seldom long before there is more. */
     return excess(now, *last_work) < MILLISECOND ? 0 : MILLISECOND / 2;

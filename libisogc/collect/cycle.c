@@ -16,6 +16,7 @@
  *
  * One thread at a time is the driver, which takes the next step. All of them mark and delete. */
 #include "libisogc/collect/cycle.h"
+#include "libisogc/collect/client.h"
 
 #include "libisogc/collect/delete.h"
 #include "libisogc/collect/pause.h"
@@ -31,6 +32,7 @@ typedef enum {
     STEP_IDLE,
     STEP_WATCH_ROOTS,
     STEP_WATCH_HEAP,
+    STEP_SIFT,
     STEP_HARVEST_HEAP,
     STEP_HARVEST_ROOTS,
     STEP_END_ROUND,
@@ -43,7 +45,7 @@ typedef enum {
 static struct {
     Lock driver; /* guards the rest; the atomic fields are also read as hints */
     _Atomic Step step;
-    _Atomic bool deleting, in_snapshot;
+    _Atomic bool deleting, reprieving, in_snapshot;
     _Atomic Pressure pressure;
     _Atomic uint64_t started, worked_ns;
     Cycle cycle, deleted;
@@ -51,6 +53,8 @@ static struct {
     size_t round_pages, round_root_pages;
     uint64_t next_nudge_ns;
 } state;
+
+Client client;
 
 static Cycle *const cycle = &state.cycle;
 
@@ -71,7 +75,7 @@ static void start_round(void) {
     state.round_pages = state.round_root_pages = 0;
     cycle->at_round = mark_totals();
     show_phase(cycle->has_candidates ? PHASE_RESCUE : PHASE_MARK);
-    go_to(STEP_HARVEST_HEAP);
+    go_to(cycle->has_candidates && peek(client.tables) ? STEP_SIFT : STEP_HARVEST_HEAP);
 }
 
 static void leave_cycle(void) {
@@ -113,6 +117,8 @@ static void start(Start due) {
         return;
     }
     report_start(cycle);
+    if (peek(client.tables))
+        peek(client.tables)->cycle_starts(cycle->scope == SCOPE_GLOBAL);
     mark_set_purpose(cycle->scope == SCOPE_PRIVATE, false);
     poke(state.in_snapshot, cycle->route == ROUTE_SNAPSHOT);
     if (cycle->route == ROUTE_TRACKING)
@@ -128,9 +134,21 @@ static void end_marking(bool has_verdict) {
     route_succeeded();
     schedule_marked(cycle, has_verdict);
     state.deleted = *cycle;
-    delete_begin(cycle, has_verdict);
+    poke(state.reprieving, has_verdict && peek(client.tables));
+    if (!peek(state.reprieving))
+        delete_begin(cycle, has_verdict);
     poke(state.deleting, true);
     leave_cycle();
+}
+
+/* It is part of deleting, so that it outlives a dropped cycle. No cycle starts meanwhile. */
+static bool reprieve(Marker *marker) {
+    bool done = false, worked = peek(client.tables)->reprieve_step(marker, &done);
+    if (done) {
+        delete_begin(&state.deleted, true);
+        poke(state.reprieving, false);
+    }
+    return worked;
 }
 
 static void end_deleting(void) {
@@ -185,7 +203,8 @@ static void end_count(void) {
     cycle->candidates_left = cycle->candidate_bytes;
     cycle->rescued = mark_totals();
     mark_set_purpose(cycle->scope == SCOPE_PRIVATE, true);
-    if (!cycle->candidate_bytes && !peek(state.deleting)) {
+    /* A host counts on its callbacks in every collection. */
+    if (!cycle->candidate_bytes && !peek(state.deleting) && !peek(client.host)) {
         colours_all_reached();
         end_marking(false);
     } else if (cycle->scope == SCOPE_PRIVATE || cycle->collector == COLLECTOR_BASIC) {
@@ -235,6 +254,8 @@ static bool await_snapshot(void) {
 /* Takes one step as the driver, if one is ready. Harvests wait for an empty queue, so that a page
  * is armed as late as can be. */
 static bool advance(Marker *marker) {
+    if (peek(state.reprieving))
+        return reprieve(marker);
     if (peek(state.deleting) && delete_is_done()) {
         end_deleting();
         return true;
@@ -264,6 +285,10 @@ static bool advance(Marker *marker) {
         if (!dirty_watch_step(pass, true))
             start_round();
         break;
+    case STEP_SIFT:
+        if (!peek(client.tables)->sift_step(pass))
+            go_to(STEP_HARVEST_HEAP);
+        break;
     case STEP_HARVEST_HEAP:
         if (!dirty_harvest_step(pass)) {
             state.round_pages = pass->pages;
@@ -289,7 +314,7 @@ static bool advance(Marker *marker) {
         break;
     case STEP_PAUSE:
         /* A verdict renames the colours, which the last one's sweep still goes by. */
-        if (peek(state.deleting) || !pause_may_start(cycle))
+        if (peek(state.deleting) || !pause_may_start(cycle) || !client_may_pause())
             return false;
         try_pause(marker);
         break;
@@ -333,7 +358,8 @@ void cycle_start_if_due(size_t incoming, bool waiting) {
     if (marking() || !lock_try(&state.driver))
         return;
     Start due;
-    if (!marking() && queue_is_drained() && schedule_due(now_ns(), incoming, waiting, &due))
+    if (!marking() && !peek(state.reprieving) && queue_is_drained() &&
+        schedule_due(now_ns(), incoming, waiting, &due))
         start(due);
     lock_drop(&state.driver);
 }

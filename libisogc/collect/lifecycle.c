@@ -6,6 +6,7 @@
 #include "libisogc/collect/allocate.h"
 #include "libisogc/collect/assist.h"
 #include "libisogc/collect/background.h"
+#include "libisogc/collect/client.h"
 #include "libisogc/collect/lost.h"
 #include "libisogc/collect/publications.h"
 #include "libisogc/collect/report.h"
@@ -110,7 +111,9 @@ __attribute__((destructor)) static void last_cycles(void) {
     if (!thread || !worker_is_ours() || local.in_allocator)
         return;
     request_report(thread);
-    if (settings.recorded && heap_used_bytes() + (size_t)thread->cache.unreported > 0) {
+    /* By now a host may have taken apart what its callbacks use. */
+    if (settings.recorded && !peek(client.host) &&
+        heap_used_bytes() + (size_t)thread->cache.unreported > 0) {
         cache_report(&thread->cache, 0);
         lost_only_report();
         assist_collect(thread, TRIGGER_EXIT, true);

@@ -1,6 +1,7 @@
 /* Marking: from work to pointers, from pointers to objects, and from objects to more work. */
 #include "libisogc/collect/mark.h"
 
+#include "libisogc/collect/client.h"
 #include "libisogc/collect/publications.h"
 #include "libisogc/collect/scan.h"
 #include "libisogc/heap/groups.h"
@@ -84,6 +85,10 @@ INLINE void push(Marking *marking, Work work) {
     *marking->top++ = work;
 }
 
+INLINE WorkType work_for_kind(Kind kind) {
+    return kind == KIND_MALLOC ? WORK_BYTES : kind == KIND_DESCRIBED ? WORK_DESCRIBED : WORK_WORDS;
+}
+
 INLINE void count_publication(Marking *marking, BlockIndex first, size_t bytes) {
     uint16_t owner = peek(span_at(first)->owner), source = marking->source;
     uint16_t reason = !source           ? PUBLISH_SHARED
@@ -117,7 +122,7 @@ INLINE void queue_marked(Marking *marking, Address object, uint8_t state) {
     BlockIndex first = block_index(object);
     const Block *block = block_at(first);
     size_t bytes = size_classes[peek(block->size_class)].bytes;
-    WorkType type = peek(block->kind) == KIND_MALLOC ? WORK_BYTES : WORK_WORDS;
+    WorkType type = work_for_kind(peek(block->kind));
     if (unlikely(bytes - 1 >= ONE_BLOCK_SLOTS_UP_TO)) {
         block = block_at(first = span_of(object));
         bytes = least(slot_bytes(first), zone_mapped(zone_of(object)).end - object);
@@ -249,7 +254,7 @@ static bool is_guarded(Address address) {
 /* Rescans the black objects of one span that overlap the pages. */
 INLINE void rescan_span(Marking *marking, BlockIndex first, Range pages) {
     size_t bytes = slot_bytes(first);
-    WorkType type = peek(block_at(first)->kind) == KIND_MALLOC ? WORK_BYTES : WORK_WORDS;
+    WorkType type = work_for_kind(peek(block_at(first)->kind));
     ColourSet black = peek(palette.black);
     bool guarded = is_guarded(pages.start);
     /* A granule more at each edge, for a pointer that straddles it. */
@@ -265,6 +270,8 @@ INLINE void rescan_span(Marking *marking, BlockIndex first, Range pages) {
                 continue;
             if (unlikely(guarded)) {
                 queue_add_range(WORK_ROOTS, part, marking->source);
+            } else if (unlikely(type == WORK_DESCRIBED)) {
+                push(marking, work_make(type, part.start, range_bytes(part), marking->source));
             } else {
                 scan(marking, part.start, range_bytes(part), type);
                 marking->sums.rescanned_bytes += range_bytes(part);
@@ -290,10 +297,23 @@ FOR_EACH_PROCESSOR static Address rescan_pages(Marking *marking, Range pages) {
     return end;
 }
 
+/* Does the front, and leaves the rest on the stack. The pieces overlap, as any object's do. */
+static size_t scan_described(Marking *marking, Work work) {
+    size_t bytes = least(work_bytes(work), OBJECT_PIECE_BYTES);
+    if (bytes < work_bytes(work))
+        push(marking, work_after(work, bytes - GRANULE_BYTES));
+    uint8_t *copy = marking->marker->copy;
+    peek(client.host)->copy_described((Address *)copy, (Range){work.start, work.start + bytes});
+    scan_copy(marking, copy, copy + bytes);
+    return bytes;
+}
+
 /* Does the front of work that is not an object, and leaves the rest on the stack. Returns about how
  * many bytes that took. */
 static size_t do_pages(Marking *marking, Work work) {
     WorkType type = work_type(work);
+    if (type == WORK_DESCRIBED)
+        return scan_described(marking, work);
     /* Halves, so that another marker can be given one. */
     while (work_bytes(work) > 8 * BLOCK_BYTES) {
         size_t front = round_up(work.start + work_bytes(work) / 2, BLOCK_BYTES) - work.start;

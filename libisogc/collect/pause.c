@@ -1,6 +1,7 @@
 /* Pauses: the final rescue and its budget, and the pauses of the other two routes. */
 #include "libisogc/collect/pause.h"
 
+#include "libisogc/collect/client.h"
 #include "libisogc/collect/report.h"
 #include "libisogc/collect/roots.h"
 #include "libisogc/collect/settings.h"
@@ -68,7 +69,8 @@ void pause_help(Marker *marker) {
 static bool mark_until(Marker *marker, uint64_t deadline_ns) {
     poke(pauses.deadline_ns, deadline_ns);
     uint64_t last_work = now_ns();
-    for (uint64_t now = last_work; !queue_is_drained(); now = now_ns()) {
+    for (uint64_t now = last_work; !queue_is_drained() || client_mark_more(marker);
+         now = now_ns()) {
         if (now >= deadline_ns)
             return false;
         if (mark_drain(marker, deadline_ns))
@@ -109,6 +111,7 @@ static PauseResult final_rescue(Cycle *cycle, Marker *marker, struct pause_event
     size_t too_many = bounded ? 8 * pause_dirty_limit(cycle) : SIZE_MAX;
     cycle->at_round = mark_totals();
     stacks_inspect(marker);
+    client_mark_stopped(marker);
     event->roots_ns = lap(clock);
 
     Pass roots = {.in_pause = true}, heap = {.in_pause = true};
@@ -135,6 +138,7 @@ static PauseResult mark_everything(Marker *marker, struct pause_event *event, ui
     for (Pass pass = {0}; dirty_watch_step(&pass, false);)
         continue;
     stacks_inspect(marker);
+    client_mark_stopped(marker);
     roots_queue_all();
     event->roots_ns = lap(clock);
     mark_until(marker, NEVER);
@@ -161,6 +165,8 @@ static PauseResult work_while_stopped(Cycle *cycle, Marker *marker, struct pause
         return PAUSE_FAILED;
     if (result == PAUSE_GAVE_VERDICT)
         colours_verdict();
+    if (result == PAUSE_GAVE_VERDICT && peek(client.tables))
+        peek(client.tables)->verdict_is_in();
     if (result != PAUSE_OVERRAN)
         world_note_verdict();
     return result;

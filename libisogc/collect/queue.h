@@ -5,11 +5,12 @@
 #include "libisogc/os/base.h"
 
 typedef enum {
-    WORK_BYTES,    /* part of an object in which a pointer may lie at any offset */
-    WORK_WORDS,    /* part of an object whose pointers are aligned */
-    WORK_PAGES,    /* pages of the heap: rescan their black objects */
-    WORK_ROOTS,    /* memory outside the heap */
-    WORK_RESIDENT, /* the same, but only the pages that are in memory */
+    WORK_BYTES,     /* part of an object in which a pointer may lie at any offset */
+    WORK_WORDS,     /* part of an object whose pointers are aligned */
+    WORK_PAGES,     /* pages of the heap: rescan their black objects */
+    WORK_ROOTS,     /* memory outside the heap */
+    WORK_RESIDENT,  /* the same, but only the pages that are in memory */
+    WORK_DESCRIBED, /* part of an object of KIND_DESCRIBED */
 } WorkType;
 
 typedef struct {

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "libisogc/collect/client.h"
 #include "libisogc/collect/lost.h"
 #include "libisogc/collect/stacks.h"
 #include "libisogc/collect/thread.h"
@@ -89,7 +90,8 @@ static bool next_mapping(Pass *pass, Mapping *mapping) {
 
 bool roots_watch_step(Pass *pass, bool global) {
     Mapping mapping;
-    if ((!global && !some_shared_is_tracked) || !next_mapping(pass, &mapping))
+    if (client_owns_roots() || (!global && !some_shared_is_tracked) ||
+        !next_mapping(pass, &mapping))
         return false;
     if (mapping.main_stack) {
         lock_take(&registry.lock);
@@ -183,6 +185,8 @@ static StackPart cut_at_stacks(Range *range, uint16_t *source) {
 }
 
 bool roots_harvest_step(Pass *pass) {
+    if (client_owns_roots())
+        return peek(client.host)->harvest_step(pass);
     if (range_holds(OURS, pass->cursor))
         pass->cursor = OURS.end;
     Range range = {pass->cursor, pass->cursor < OURS.start ? OURS.start : ADDRESS_SPACE_END};
@@ -235,7 +239,8 @@ static void list_mappings(MappingVisitor *visit) {
 }
 
 void roots_queue_all(void) {
-    list_mappings(queue_mapping);
+    if (!client_owns_roots())
+        list_mappings(queue_mapping);
 }
 
 static struct {

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "libisogc/collect/client.h"
 #include "libisogc/collect/dirty.h"
 #include "libisogc/collect/settings.h"
 #include "libisogc/collect/world.h"
@@ -56,7 +57,8 @@ static unsigned choose(void) {
         if (error)
             route_give_up_tracking(error);
     }
-    return routes.tracking ? ROUTE_TRACKING : routes.no_snapshots ? ROUTE_STOP : ROUTE_SNAPSHOT;
+    bool no_snapshots = routes.no_snapshots || peek(client.host) || peek(client.has_links);
+    return routes.tracking ? ROUTE_TRACKING : no_snapshots ? ROUTE_STOP : ROUTE_SNAPSHOT;
 }
 
 unsigned route_prepare(bool *watching) {

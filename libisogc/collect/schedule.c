@@ -3,6 +3,7 @@
 
 #include "libisogc/collect/lost.h"
 #include "libisogc/collect/settings.h"
+#include "libisogc/heap/blocks.h"
 #include "libisogc/os/limits.h"
 #include "libisogc/telemetry/telemetry.h"
 
@@ -20,6 +21,7 @@ enum { STRESS_CYCLES_PER_GLOBAL = 4 };
 static struct {
     _Alignas(64) _Atomic size_t allocated; /* by all threads, freed or not */
     _Alignas(64) _Atomic size_t trigger, goal, headroom, live, nursery, ceiling;
+    _Atomic size_t least_heap;
     _Atomic size_t net_at_end; /* lowered by any thread, as the program frees */
     _Atomic size_t allocated_at_end, allocated_at_global;
     _Atomic size_t promoted;     /* by private-scope cycles since the last global one */
@@ -59,6 +61,8 @@ static size_t old_bytes(size_t incoming) {
 static void adopt_plan(Findings findings) {
     findings.ceiling = peek(plan.ceiling);
     Plan next = pacer_plan(findings);
+    size_t lift = excess(least(peek(plan.least_heap), findings.ceiling), next.goal);
+    next = (Plan){next.trigger + lift - lift / 8, next.goal + lift};
     poke(plan.trigger, next.trigger);
     poke(plan.goal, next.goal);
     poke(plan.headroom, next.goal - findings.held);
@@ -71,6 +75,15 @@ void schedule_init(void) {
     poke(plan.ended_ns, now_ns());
     poke(plan.global_ended_ns, now_ns());
     adopt_plan((Findings){0});
+}
+
+void schedule_set_bounds(size_t least_heap, size_t max_heap) {
+    settings.max_heap = max_heap;
+    blocks_set_limit(max_heap);
+    poke(plan.ceiling, max_heap - max_heap / 8);
+    poke(plan.least_heap, least_heap);
+    size_t live = peek(plan.live);
+    adopt_plan((Findings){.live = live, .held = live});
 }
 
 void schedule_after_fork(void) {

@@ -12,6 +12,9 @@ typedef struct {
 
 void schedule_init(void);
 void schedule_after_fork(void);
+/* With the heap closed: growth alone starts no global cycle below the one size, and stops at the
+ * other. */
+void schedule_set_bounds(size_t least_heap, size_t max_heap);
 
 /* For any thread. */
 

@@ -1,6 +1,7 @@
 /* Which part of each thread's stack is live. */
 #include "libisogc/collect/stacks.h"
 
+#include "libisogc/collect/client.h"
 #include "libisogc/os/unwind.h"
 
 /* Deeper than this, unwinding would take too much of the pause. */
@@ -34,6 +35,8 @@ static void find_live_part(Thread *thread, const Context *context) {
 }
 
 void stacks_inspect(Marker *marker) {
+    if (client_owns_roots())
+        return;
     for (size_t i = 0; i < registry.count; i++) {
         Thread *thread = registry.threads[i];
         if (thread->inert)

@@ -43,6 +43,10 @@ typedef struct Thread {
     Address control_block; /* which may be the only pointer to a stack from malloc */
     struct Thread *next_unused;
 
+    /* A host's view of it: see client.h. */
+    _Atomic Address host_stack_end; /* of the stack that it is said to be on; 0 for its own */
+    bool host_knows_it;
+
     /* The stopper's, and so under that lock too. */
     Address live_from; /* nothing in the stack below this is live; 0 if that is not known */
     uint64_t parkings_when_unwound, parkings_at_verdict;

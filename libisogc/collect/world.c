@@ -3,6 +3,7 @@
  * Accesses to a thread's state, to world.mode and to the gate are sequentially consistent: each
  * side writes its own word and then reads the other's. */
 #include "libisogc/collect/world.h"
+#include "libisogc/collect/client.h"
 
 #include <errno.h>
 
@@ -266,6 +267,8 @@ Stop world_stop(uint64_t patience_ns) {
         uint32_t answers = atomic_load(&world.answers);
         if (gather(&stop, now_ns() > patience)) {
             wait_for_answer(answers, world_has_spare_cpus() ? patience : 0, deadline_ns);
+        } else if (client_owns_roots()) { /* A thread that it has not told us of is not its own. */
+            stop.complete = true;
         } else {
             /* Only a running thread can make another, so if the counts agree we have them all. An
              * inert thread may be on its way out, so it is looked for again after the count. */
@@ -307,7 +310,8 @@ void world_note_verdict(void) {
 }
 
 void world_nudge(uint64_t now) {
-    if (!lock_try(&registry.lock))
+    /* Without the wrappers, a sleeping thread looks like a running one. */
+    if (client_owns_roots() || !lock_try(&registry.lock))
         return;
     Stop stop = {0};
     for (size_t i = 0; i < registry.count; i++) {

@@ -61,6 +61,10 @@ void blocks_init(size_t most_bytes) {
     }
 }
 
+void blocks_set_limit(size_t most_bytes) {
+    pool.most_blocks = most_bytes / BLOCK_BYTES;
+}
+
 static Zone zone_of_block(size_t index) {
     return (Zone)(index / (ZONE_BYTES / BLOCK_BYTES));
 }

@@ -6,6 +6,8 @@
 
 /* Chooses where the heap lies. Spans never take more than most_bytes in all. */
 void blocks_init(size_t most_bytes);
+/* With the heap closed. */
+void blocks_set_limit(size_t most_bytes);
 
 /* The first of count blocks, aligned to that many blocks (a power of two), or 0. Outside *soiled
  * they are zero. */

@@ -38,6 +38,7 @@ typedef enum {
     KIND_COLLECTED, /* pointers count in aligned words */
     KIND_BYTES,     /* holds no pointers */
     KIND_ROOT,      /* like KIND_COLLECTED, but only free ends its life */
+    KIND_DESCRIBED, /* its last word says which of the others are pointers */
     KINDS,
 } Kind;
 
