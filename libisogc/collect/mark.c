@@ -200,6 +200,43 @@ INLINE void scan(Marking *marking, Address start, size_t bytes, WorkType type) {
                       mark_pointer, marking);
 }
 
+/* Whether each of these eight words points to the start of a marked object. With no branch between
+ * the loads, their misses overlap. */
+INLINE bool all_marked(const Address *words, uint8_t colour) {
+    Address copies[8], outside = 0, limit = peek(heap_extent.bytes);
+    memcpy(copies, words, sizeof copies);
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; i++)
+        outside |= heap_offset(copies[i]) >= limit;
+    if (outside)
+        return false;
+    unsigned different = 0;
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; i++)
+        different |= peek(*state_of(copies[i])) ^ colour;
+    return !different;
+}
+
+/* A table of pointers is dirtied a word at a time, so nearly all that it leads to is marked. */
+INLINE void rescan(Marking *marking, Range part, WorkType type) {
+    Address from = part.start;
+    for (Address at = from; range_bytes(part) >= KIB && at + 64 <= part.end; at += 64) {
+        if (bytes_equal_64((const void *)at, HEAP_TOP_BYTE) != ALIGNED_ONLY ||
+            !all_marked((const Address *)at, marking->colour))
+            continue;
+        if (from < at)
+            scan(marking, from, at - from, type);
+        /* An unaligned pointer may start in these bytes and end in the next. */
+        from = at + 64 -
+               (type == WORK_BYTES && at + 64 < part.end &&
+                        bytes_equal_16((const void *)(at + 64), HEAP_TOP_BYTE) % 32
+                    ? GRANULE_BYTES
+                    : 0);
+    }
+    scan(marking, from, part.end - from, type);
+    marking->sums.rescanned_bytes += range_bytes(part);
+}
+
 static void scan_copy(Marking *marking, const uint8_t *start, const uint8_t *end) {
     scan(marking, (Address)start, (size_t)(end - start), WORK_BYTES);
     settle_pointers(marking);
@@ -273,8 +310,7 @@ INLINE void rescan_span(Marking *marking, BlockIndex first, Range pages) {
             } else if (unlikely(type == WORK_DESCRIBED)) {
                 push(marking, work_make(type, part.start, range_bytes(part), marking->source));
             } else {
-                scan(marking, part.start, range_bytes(part), type);
-                marking->sums.rescanned_bytes += range_bytes(part);
+                rescan(marking, part, type);
             }
         }
     }

@@ -3,7 +3,7 @@
 
 /* Headroom, in percent of the live data, trades memory for marking: at 60, each byte reclaimed
  * costs 1.7 bytes marked. A program that loses nothing is only growing, and gets more. */
-enum { HEADROOM_PERCENT = 60, GROWING_HEADROOM_PERCENT = 90 };
+enum { HEADROOM_PERCENT = 60, GROWING_HEADROOM_PERCENT = 80 };
 
 Plan pacer_plan(Findings findings) {
     bool growing = findings.garbage < findings.live / 16;
@@ -14,7 +14,8 @@ Plan pacer_plan(Findings findings) {
     /* Near the ceiling, cycles come closer together. Half of what is left allows for the garbage
      * that waits for its second verdict. */
     headroom = least(headroom, most(excess(findings.ceiling, findings.held) / 2, MIB / 2));
-    size_t runway = clamp(findings.allocated + findings.allocated / 4, headroom / 8, headroom / 2);
+    size_t runway =
+        clamp(findings.allocated + findings.allocated / 4, headroom / 8, headroom / 5 * 3);
     return (Plan){findings.held + headroom - runway, findings.held + headroom};
 }
 

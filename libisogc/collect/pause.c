@@ -1,6 +1,7 @@
 /* Pauses: the final rescue and its budget, and the pauses of the other two routes. */
 #include "libisogc/collect/pause.h"
 
+#include "libisogc/collect/background.h"
 #include "libisogc/collect/client.h"
 #include "libisogc/collect/report.h"
 #include "libisogc/collect/roots.h"
@@ -40,7 +41,9 @@ bool pause_expects_little(void) {
 }
 
 size_t pause_dirty_limit(const Cycle *cycle) {
-    return pacer_dirty_limit(cycle->convergence.budget_ns, pauses.page_ns);
+    /* With our thread there are two markers at least: it and a thread of the program's. */
+    unsigned markers = background_exists() && world_cpus() > 1 ? 2 : 1;
+    return pacer_dirty_limit(cycle->convergence.budget_ns * markers, pauses.page_ns);
 }
 
 void pause_learn_page_cost(const Cycle *cycle) {

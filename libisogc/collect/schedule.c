@@ -32,6 +32,7 @@ static struct {
     _Atomic bool marking, marking_globally, deleting, deleting_globally;
     /* Of the running cycle. */
     _Atomic size_t net_at_start, marked_at_start, expected, most_expected, runway;
+    _Atomic size_t slack; /* how far past the goal it may go before threads lose more than half */
     /* Any thread asks. */
     _Atomic uint64_t asked, asked_global, served, tools_served;
     _Atomic unsigned asked_trigger;
@@ -177,14 +178,17 @@ bool schedule_due(uint64_t now, size_t incoming, bool waiting, Start *start) {
 Lag schedule_lag(size_t incoming) {
     if (peek(plan.deleting))
         return incoming > peek(plan.headroom) / 4 ? LAG_RUNAWAY : LAG_BEHIND;
-    size_t over = excess(old_bytes(incoming), peek(plan.goal));
-    if (over > peek(plan.headroom) || heap_used_bytes() + incoming > peek(plan.ceiling))
+    if (heap_used_bytes() + incoming > peek(plan.ceiling))
         return LAG_RUNAWAY;
-    if (over > peek(plan.headroom) / 3 * 2)
-        return LAG_PAST_GOAL;
     if (!peek(plan.marking))
         return LAG_NONE;
     size_t marked = mark_totals().bytes - peek(plan.marked_at_start);
+    /* A heap that has outgrown the plan with live data is no runaway. */
+    size_t growth = excess(marked, peek(plan.marking_globally) ? peek(plan.live) : 0);
+    size_t slack = peek(plan.slack) + growth;
+    size_t over = excess(old_bytes(incoming), peek(plan.goal) + growth);
+    if (over > slack)
+        return over > slack + slack / 2 ? LAG_RUNAWAY : LAG_PAST_GOAL;
     size_t expected = marked > peek(plan.expected) ? peek(plan.most_expected) : peek(plan.expected);
     size_t allocated = excess(net_bytes(), peek(plan.net_at_start));
     return settings.stress || pacer_behind(marked, expected, allocated, peek(plan.runway))
@@ -257,6 +261,8 @@ void schedule_started(Cycle *cycle) {
     poke(plan.most_expected, global ? used : 2 * cycle->young_bytes);
     poke(plan.runway,
          global ? most(excess(peek(plan.goal), old_bytes(0)), peek(plan.headroom) / 4) : MIB / 4);
+    /* The first cycle starts well past the goal, and so may one that a huge allocation triggers. */
+    poke(plan.slack, most(peek(plan.headroom) / 4 * 3, excess(old_bytes(0), peek(plan.goal)) * 2));
     poke(plan.wants_trial, false);
     poke(plan.marking_globally, global);
     poke(plan.marking, true);

@@ -115,9 +115,13 @@ typedef struct {
 
 extern HIDDEN Extent heap_extent;
 
+/* From the start of its zone; huge for an address that is in neither. */
+INLINE size_t heap_offset(Address address) {
+    return (address & ~ZONE_BYTES) - HEAP_BASE - heap_extent.offset;
+}
+
 INLINE bool heap_holds(Address address) {
-    return (address & ~ZONE_BYTES) - HEAP_BASE - heap_extent.offset <
-           atomic_load_explicit(&heap_extent.bytes, memory_order_acquire);
+    return heap_offset(address) < atomic_load_explicit(&heap_extent.bytes, memory_order_acquire);
 }
 
 INLINE Range zone_range(Zone zone) {
