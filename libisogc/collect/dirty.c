@@ -91,6 +91,18 @@ static void find_dirty(Range range, bool rearm, RangeVisitor *visit, Pass *pass)
     }
 }
 
+/* Returns whether the block may hold black objects. Each block of a span answers for itself: the
+ * span may reach into the next step, and a scan of that part counts only once it is armed. */
+static bool renew_note(Address address) {
+    BlockIndex first = span_of(address);
+    bool black =
+        is_in_use(address) && (peek(block_at(first)->kind) == KIND_ROOT ||
+                               atomic_load(&span_at(first)->in_request) || holds_black(address));
+    if (black && first == block_index(address))
+        span_note_marked(first, peek(palette.marked));
+    return black;
+}
+
 bool dirty_watch_step(Pass *pass, bool arm) {
     Range step = rest_of_zone(pass, arm);
     step.end = least(step.end, step.start + ARMING_STEP);
@@ -98,15 +110,9 @@ bool dirty_watch_step(Pass *pass, bool arm) {
         find_dirty(next_window(&rest, is_in_use, BRIDGED_BLOCKS), true, ignore, pass);
     /* After arming, so that what is written from here on is seen one way or the other. A note left
      * from when this colour was last in use is renewed too: markers take it to cover the chunk. */
-    for (BlockIndex index = block_index(step.start); index < block_index(step.end); index++) {
-        Block *block = block_at(index);
-        if (peek(block->size_class) != CLASS_NONE && !peek(block->behind) &&
-            (peek(block->kind) == KIND_ROOT || atomic_load(&span_at(index)->in_request) ||
-             holds_black(block_address(index)))) {
-            span_note_marked(index, peek(palette.marked));
-            Range span = range_overlap(span_range(index), zone_mapped(ZONE_SCANNED));
-            queue_add_range(WORK_PAGES, span, 0);
-        }
+    for (Range rest = step; !range_empty(rest);) {
+        Range window = next_window(&rest, renew_note, 0);
+        queue_add_range(WORK_PAGES, window, 0);
     }
     return advance(pass, step.end);
 }
