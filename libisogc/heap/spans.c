@@ -292,5 +292,8 @@ void large_free(Address object) {
     lock_take(&span_at(first)->lock);
     tally(heap_used, -(int64_t)large_bytes(first));
     poke(*state_of(object), STATE_FREE);
-    destroy(first);
+    /* A request that published the object still lists its span, which must last until it lets go.
+     */
+    span_at(first)->free_slots = 1;
+    span_settle(first);
 }
