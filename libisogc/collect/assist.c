@@ -211,7 +211,7 @@ void assist_when_interrupted(Thread *thread) {
     }
     /* A nudge. Each write to an armed page is a fault, so the count says whether it is to blame. */
     uint64_t start = now_ns(), paused_ns = peek(shared->counters.pause_ns);
-    if (!cycle_pressure() || thread_page_faults() - thread->page_faults < 4) {
+    if (local.in_registry || !cycle_pressure() || thread_page_faults() - thread->page_faults < 4) {
         poke(thread->rest_until_ns, start + MILLISECOND);
         return;
     }

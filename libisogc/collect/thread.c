@@ -30,12 +30,16 @@ static struct {
 
 static uint64_t lock_registry(void) {
     uint64_t mask = signals_block_programs();
+    local.in_registry = true;
+    signal_fence();
     lock_take(&registry.lock);
     return mask;
 }
 
 static void unlock_registry(uint64_t mask) {
     lock_drop(&registry.lock);
+    signal_fence();
+    local.in_registry = false;
     signals_restore(mask);
 }
 

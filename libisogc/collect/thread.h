@@ -73,7 +73,8 @@ typedef struct {
     int64_t countdown; /* bytes to allocate before the slow path is due; starts below zero */
     bool in_allocator; /* a stop that lands here is put off until the allocator returns */
     bool stop_is_due;
-    bool in_request; /* isogc_alloc gives request objects */
+    bool in_request;  /* isogc_alloc gives request objects */
+    bool in_registry; /* it may hold the registry's lock, so cannot drive a cycle */
 } Local;
 
 extern HIDDEN THREAD_LOCAL Local local;
