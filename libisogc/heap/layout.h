@@ -178,8 +178,14 @@ INLINE Address slot_of(Address address) {
 }
 
 INLINE size_t large_bytes(BlockIndex first) {
-    return excess(span_at(first)->blocks * BLOCK_BYTES,
-                  span_at(first)->spare_granules * GRANULE_BYTES);
+    /* One size's blocks less another's spare could be short of both: see large_resize. */
+    const volatile Span *span = span_at(first);
+    size_t blocks, spare;
+    do {
+        blocks = span->blocks;
+        spare = span->spare_granules;
+    } while (unlikely(blocks != span->blocks));
+    return excess(blocks * BLOCK_BYTES, spare * GRANULE_BYTES);
 }
 
 /* The size of a span's slots. */

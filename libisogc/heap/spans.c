@@ -216,20 +216,27 @@ void spans_return_slots(void *const *slots, size_t count) {
 
 void span_note_marked(BlockIndex first, uint8_t colour) {
     /* A span that is going may be any length; the tables cover a chunk past the zone. */
-    Range range = span_range(first);
-    for (Address at = round_down(range.start, CHUNK_BYTES); at < range.end && heap_holds(at);
-         at += CHUNK_BYTES)
-        poke(*chunk_marked(at), colour);
-    /* A full fence: whoever arms a page and then misses this flag did so before our scan. */
-    atomic_store(&block_at(first)->marked, colour);
+    Range range;
+    do {
+        range = span_range(first);
+        for (Address at = round_down(range.start, CHUNK_BYTES); at < range.end && heap_holds(at);
+             at += CHUNK_BYTES)
+            poke(*chunk_marked(at), colour);
+        /* A full fence: whoever arms a page and then misses this flag did so before our scan. */
+        atomic_store(&block_at(first)->marked, colour);
+        /* The flag may have landed on a longer span, made here meanwhile. */
+    } while (span_range(first).end > range.end);
 }
 
 void span_note_black(BlockIndex first) {
     /* If a cycle starts after the last check, its watch comes after this note. */
-    uint8_t colour;
-    do
+    uint8_t colour = atomic_load(&palette.marked);
+    span_note_marked(first, colour);
+    while (unlikely(colour != atomic_load(&palette.marked))) {
         span_note_marked(first, colour = atomic_load(&palette.marked));
-    while (colour != atomic_load(&palette.marked));
+        /* The old colour may have hidden a newer note just as a dirty page was passed over. */
+        tracking_disarm(span_range(first));
+    }
 }
 
 static size_t blocks_for(size_t bytes) {
@@ -271,7 +278,7 @@ bool large_resize(Address object, size_t bytes, Range *soiled) {
     lock_take(&span->lock);
     describe_blocks(first, had, needs, peek(block_at(first)->kind), CLASS_LARGE);
     forget_blocks(first, needs, had);
-    /* In this order, a marker that reads the two apart never gets less than the old size. */
+    /* In this order, large_bytes never gives a marker less than the lesser size. */
     span->spare_granules = 0;
     atomic_thread_fence(memory_order_release);
     span->blocks = (uint32_t)needs;
