@@ -220,9 +220,11 @@ PauseResult pause_run(Cycle *cycle, Marker *marker) {
                                                                         : OUTCOME_NO_ANSWER;
     telemetry_pause(&event);
     cycle->pauses++;
+    /* A thread that has not moved answers at once, and needs as long as one that does not. */
+    uint64_t waited_ns = stop.complete ? patience_ns(cycle) / 4 : event.duration_ns;
     pauses.earliest_ns = start + event.duration_ns +
                          (result == PAUSE_UNANSWERED
-                              ? 2 * event.duration_ns
+                              ? 2 * waited_ns
                               : pacer_rest_ns(event.duration_ns, cycle->convergence.pressure));
     return result;
 }
