@@ -204,7 +204,7 @@ static void end_count(void) {
     cycle->rescued = mark_totals();
     mark_set_purpose(cycle->scope == SCOPE_PRIVATE, true);
     /* A host counts on its callbacks in every collection. */
-    if (!cycle->candidate_bytes && !peek(state.deleting) && !peek(client.host)) {
+    if (!cycle->candidate_bytes && !peek(client.host)) {
         colours_all_reached();
         end_marking(false);
     } else if (cycle->scope == SCOPE_PRIVATE || cycle->collector == COLLECTOR_BASIC) {
@@ -309,6 +309,9 @@ static bool advance(Marker *marker) {
             end_round();
         break;
     case STEP_COUNT_CANDIDATES:
+        /* A sweep hides a span from the count for a moment, and a suspect must not be missed. */
+        if (peek(state.deleting))
+            return false;
         if (!delete_count_step(pass, cycle->scope, &cycle->candidate_bytes))
             end_count();
         break;
