@@ -34,7 +34,8 @@ static struct {
     _Atomic size_t net_at_start, marked_at_start, expected, most_expected, runway;
     _Atomic size_t slack; /* how far past the goal it may go before threads lose more than half */
     /* Any thread asks. */
-    _Atomic uint64_t asked, asked_global, served, tools_served;
+    _Atomic uint64_t asked, served, tools_served;
+    _Atomic uint64_t asked_global; /* the last ticket that needs a global cycle */
     _Atomic unsigned asked_trigger;
     size_t held_at_verdict, allocated_at_tick;
     uint64_t tick_ns;
@@ -112,12 +113,23 @@ void schedule_expect_garbage(void) {
 
 uint64_t schedule_ask(unsigned trigger, bool global) {
     poke(plan.asked_trigger, trigger);
-    tally(plan.asked_global, global);
-    return atomic_fetch_add(&plan.asked, 1) + 1;
+    /* Before the ticket exists, so that no private-scope cycle can serve it. */
+    uint64_t last = atomic_load(&plan.asked);
+    do {
+        uint64_t wanted = atomic_load(&plan.asked_global);
+        while (global && wanted <= last &&
+               !atomic_compare_exchange_weak(&plan.asked_global, &wanted, last + 1))
+            continue;
+    } while (!atomic_compare_exchange_weak(&plan.asked, &last, last + 1));
+    return last + 1;
 }
 
 bool schedule_has_served(uint64_t ticket) {
     return atomic_load(&plan.served) >= ticket;
+}
+
+static bool global_is_asked(void) {
+    return atomic_load(&plan.asked_global) > peek(plan.served);
 }
 
 static bool due(Start *start, unsigned trigger, bool global, bool follow_up) {
@@ -139,7 +151,7 @@ bool schedule_due(uint64_t now, size_t incoming, bool waiting, Start *start) {
     if (peek(plan.marking))
         return false;
     if (atomic_load(&plan.asked) > peek(plan.served) && !peek(plan.deleting_globally))
-        return due(start, peek(plan.asked_trigger), peek(plan.asked_global), false);
+        return due(start, peek(plan.asked_trigger), global_is_asked(), false);
     if (now < peek(plan.retry_ns))
         return false;
     size_t since_end = peek(plan.allocated) - peek(plan.allocated_at_end);
@@ -246,11 +258,8 @@ static void find_ceiling(void) {
 
 void schedule_started(Cycle *cycle) {
     bool global = cycle->scope == SCOPE_GLOBAL;
-    /* A request for a global cycle is counted before its ticket is issued. */
     uint64_t asked = atomic_load(&plan.asked);
-    cycle->ticket = global || !atomic_load(&plan.asked_global) ? asked : peek(plan.served);
-    if (global)
-        tally(plan.asked_global, -peek(plan.asked_global));
+    cycle->ticket = global || !global_is_asked() ? asked : peek(plan.served);
     cycle->tool_ticket = global ? peek(shared->control.collect_requests) : peek(plan.tools_served);
     poke(plan.tools_served, cycle->tool_ticket);
     cycle->young_bytes = young_bytes();
@@ -296,8 +305,6 @@ void schedule_abandoned(const Cycle *cycle, bool failed) {
     /* Whoever waits for this cycle gets another try or two, but does not wait for ever. */
     if (peek(plan.failures) >= 8 || cycle->route == ROUTE_UNKNOWN || cycle->unanswered > 8)
         atomic_store(&plan.served, most(peek(plan.served), cycle->ticket));
-    else if (cycle->ticket > peek(plan.served))
-        tally(plan.asked_global, 1);
     poke(plan.marking, false);
 }
 
