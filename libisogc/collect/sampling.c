@@ -4,7 +4,8 @@
  * mean interval once for each, so the estimates are unbiased.
  *
  * That would miss a small leak in a short program. So under a recorder the first allocations are
- * counted by call path instead: a path's first few are all sampled, and then ever fewer. */
+ * counted by call path instead: a path's first thousands are all sampled, and then ever fewer;
+ * once half the samples allowed for this are gone, only its first few. */
 #include "libisogc/collect/sampling.h"
 
 #include "libisogc/collect/settings.h"
@@ -19,7 +20,6 @@ enum {
     EARLY_ALLOCATIONS = 1 << 17,
     EARLY_SAMPLES = 8192,
     PATHS = 4096,
-    SAMPLES_PER_DOUBLING = 8,
     OWN_FRAMES = 8,
 };
 
@@ -31,7 +31,7 @@ static struct {
 
 static bool is_early(void) {
     return settings.recorded && peek(early.allocations) < EARLY_ALLOCATIONS &&
-           peek(early.samples) < EARLY_SAMPLES;
+           peek(early.samples) < 2 * EARLY_SAMPLES;
 }
 
 static uint64_t next_random(Thread *thread) {
@@ -47,7 +47,7 @@ static size_t early_weight(Thread *thread, size_t bytes, Address caller) {
     uint32_t seen = peek(*count);
     poke(*count, seen + 1);
     poke(early.allocations, peek(early.allocations) + 1);
-    size_t one_in = most(seen / SAMPLES_PER_DOUBLING, 1);
+    size_t one_in = most(seen / (peek(early.samples) < EARLY_SAMPLES ? 1024 : 8), 1);
     /* No fewer than by bytes. */
     one_in = least(one_in, most(MEAN_INTERVAL / bytes, 1));
     if (next_random(thread) % one_in)
