@@ -52,13 +52,32 @@ long call_waiting(long a, long b, long c, long d, long e, long f, Real *real) {
         return CALL_WAITING(name);                                                                 \
     }
 
+/* A lock that is free costs one load more. If it is taken just after, the thread waits unparked:
+ * a pause then wakes it, and it goes back to waiting. */
+#define LOCKS_MUTEX(name)                                                                          \
+    WRAPPER(name) {                                                                                \
+        bool taken = __atomic_load_n(&((pthread_mutex_t *)a)->__data.__lock, __ATOMIC_RELAXED);    \
+        return unlikely(taken) ? CALL_PARKED(name) : CALL_REAL(name);                              \
+    }
+
+WRAPPER(pthread_rwlock_rdlock) {
+    return pthread_rwlock_tryrdlock((pthread_rwlock_t *)a) ? CALL_PARKED(pthread_rwlock_rdlock) : 0;
+}
+
+WRAPPER(pthread_rwlock_wrlock) {
+    return pthread_rwlock_trywrlock((pthread_rwlock_t *)a) ? CALL_PARKED(pthread_rwlock_wrlock) : 0;
+}
+
 // clang-format off
+LOCKS_MUTEX(pthread_mutex_lock) LOCKS_MUTEX(pthread_mutex_timedlock)
+LOCKS_MUTEX(pthread_mutex_clocklock) LOCKS_MUTEX(mtx_lock) LOCKS_MUTEX(mtx_timedlock)
+
 WAITING(accept) WAITING(accept4)
 WAITING(epoll_wait) WAITING(epoll_pwait) WAITING(epoll_pwait2)
 WAITING(poll) WAITING(ppoll) WAITING(__poll_chk) WAITING(__ppoll_chk)
 WAITING(select) WAITING(pselect)
 WAITING(nanosleep) WAITING(clock_nanosleep) WAITING(sleep) WAITING(usleep) WAITING(thrd_sleep)
-WAITING(pause) WAITING(sigsuspend)
+WAITING(pause) WAITING(sigsuspend) WAITING(__xpg_sigpause)
 WAITING(sem_wait) WAITING(sem_timedwait) WAITING(sem_clockwait)
 WAITING(pthread_cond_wait) WAITING(pthread_cond_timedwait) WAITING(pthread_cond_clockwait)
 WAITING(cnd_wait) WAITING(cnd_timedwait)
@@ -71,5 +90,5 @@ PARKED(fallocate) PARKED(fallocate64) PARKED(posix_fallocate) PARKED(posix_fallo
 PARKED(pread) PARKED(pread64) PARKED(preadv) PARKED(preadv64) PARKED(__pread_chk) PARKED(__pread64_chk)
 PARKED(pwrite) PARKED(pwrite64) PARKED(pwritev) PARKED(pwritev64)
 PARKED(sendfile) PARKED(sendfile64) PARKED(splice) PARKED(tee) PARKED(copy_file_range)
-PARKED(getrandom)
-    // clang-format on
+PARKED(getrandom);
+// clang-format on

@@ -1,7 +1,9 @@
 /* Hiding our descriptors: to the program they are not open, and their numbers are free. */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "libisogc/collect/lifecycle.h"
 #include "libisogc/interpose/blocking.h"
@@ -107,6 +109,30 @@ WRAPPER(fcntl) {
 WRAPPER(fcntl64) {
     return control(ARGUMENTS, &real_fcntl64);
 }
+
+static bool lists_ours(DIR *directory, const struct dirent *entry) {
+    int fd = 0;
+    const char *digit = entry->d_name;
+    for (; *digit >= '0' && *digit <= '9' && fd < 100000; digit++)
+        fd = fd * 10 + (*digit - '0');
+    struct stat listed = {0}, ours = {0};
+    return entry->d_type == DT_LNK && !*digit && descriptor_is_ours(fd) &&
+           sys(newfstatat, dirfd(directory), entry->d_name, &listed, 0) == 0 &&
+           sys(fstat, fd, &ours) == 0 && listed.st_dev == ours.st_dev &&
+           listed.st_ino == ours.st_ino;
+}
+
+/* For a program that looks in /proc/self/fd for descriptors that it has forgotten. */
+#define READS_DIRECTORY(name)                                                                      \
+    WRAPPER(name) {                                                                                \
+        long entry;                                                                                \
+        while ((entry = CALL_REAL(name)) && lists_ours((DIR *)a, (const struct dirent *)entry))    \
+            continue;                                                                              \
+        return entry;                                                                              \
+    }
+
+READS_DIRECTORY(readdir);
+READS_DIRECTORY(readdir64);
 
 WRAPPER(fstat) {
     return files_hides((int)a) ? -1 : CALL_REAL(fstat);

@@ -15,9 +15,22 @@ void _IO_list_lock(void);
 void _IO_list_unlock(void);
 void _IO_list_resetlock(void);
 
+/* Before glibc 2.36, RTLD_NEXT finds a function's oldest version. For these, that one goes with
+ * another layout of the program's data. */
+static void *find_next(const char *name) {
+    static const char *const versions[][2] = {
+        {"pthread_cond_wait", "GLIBC_2.3.2"}, {"pthread_cond_timedwait", "GLIBC_2.3.2"},
+        {"timer_create", "GLIBC_2.3.3"},      {"timer_delete", "GLIBC_2.3.3"},
+        {"lio_listio", "GLIBC_2.4"},          {"lio_listio64", "GLIBC_2.4"}};
+    for (size_t i = 0; i < COUNT_OF(versions); i++)
+        if (strcmp(name, versions[i][0]) == 0)
+            return dlvsym(RTLD_NEXT, name, versions[i][1]);
+    return dlsym(RTLD_NEXT, name);
+}
+
 static AnyFunction *look_up(Real *real) {
     int saved_errno = errno;
-    void *found = dlsym(RTLD_NEXT, real->name);
+    void *found = find_next(real->name);
     /* If libc was loaded before us, it is not next; and nobody but we will call our wrappers. */
     if (!found) {
         void *libc = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);

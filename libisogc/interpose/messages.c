@@ -6,6 +6,7 @@
 #include <aio.h>
 #include <mqueue.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -14,9 +15,11 @@
 #include "libisogc/interpose/blocking.h"
 #include "libisogc/interpose/messages.h"
 #include "libisogc/interpose/pins.h"
+#include "libisogc/interpose/process.h"
 #include "libisogc/os/cpu.h"
 
-enum { NO_DESCRIPTOR = -1 };
+/* pins_send or pins_receive. */
+typedef void Transfer(int fd, const void *bytes, size_t count);
 
 static long sent(long result, long fd, long buffer) {
     if (result > 0)
@@ -25,79 +28,116 @@ static long sent(long result, long fd, long buffer) {
 }
 
 /* A datagram may be longer than its buffer. */
-static long received(long result, long buffer, long capacity, long flags) {
+static long received(long result, long fd, long buffer, long capacity, long flags) {
     if (result > 0 && buffer && !(flags & MSG_PEEK))
-        pins_receive((const void *)buffer, least((size_t)result, (size_t)capacity));
+        pins_receive((int)fd, (const void *)buffer, least((size_t)result, (size_t)capacity));
     return result;
 }
 
-static long each_part(long result, long fd, const struct iovec *parts, size_t count, bool sending) {
+static long each_part(long result, long fd, long vector, size_t count, Transfer *transfer) {
+    enum { EDGE = ADDRESS_BYTES - 1 };
+    const struct iovec *parts = (const struct iovec *)vector;
+    /* For a pointer that straddles parts: the end of what has gone, then the start of the next. */
+    uint8_t seam[2 * EDGE] = {0};
     for (size_t i = 0, left = result > 0 ? (size_t)result : 0; left && i < count; i++) {
-        size_t bytes = least(left, parts[i].iov_len);
-        if (sending)
-            pins_send((int)fd, parts[i].iov_base, bytes);
-        else
-            pins_receive(parts[i].iov_base, bytes);
+        const uint8_t *part = parts[i].iov_base;
+        size_t bytes = least(left, parts[i].iov_len), edge = least(bytes, EDGE);
         left -= bytes;
+        if (!bytes || !part)
+            continue;
+        memcpy(seam + EDGE, part, edge);
+        transfer((int)fd, seam, EDGE + edge);
+        transfer((int)fd, part, bytes);
+        memmove(seam, edge == EDGE ? part + bytes - EDGE : seam + edge, EDGE);
     }
     return result;
 }
 
-static long each_message(long result, long fd, long messages, long flags, bool sending) {
-    for (int i = 0; i < (int)result && !(flags & MSG_PEEK); i++) {
-        const struct mmsghdr *message = (const struct mmsghdr *)messages + i;
-        each_part(message->msg_len, fd, message->msg_hdr.msg_iov, message->msg_hdr.msg_iovlen,
-                  sending);
+static void note_passed_descriptors(struct msghdr *message) {
+    for (struct cmsghdr *part = CMSG_FIRSTHDR(message); part; part = CMSG_NXTHDR(message, part)) {
+        bool passes = part->cmsg_level == SOL_SOCKET && part->cmsg_type == SCM_RIGHTS;
+        for (size_t i = 0; passes && CMSG_LEN((i + 1) * sizeof(int)) <= part->cmsg_len; i++)
+            pins_note_duplicate(((const int *)CMSG_DATA(part))[i]);
     }
+}
+
+static long one_message(long result, long fd, long header, long flags, Transfer *transfer) {
+    struct msghdr *message = (struct msghdr *)header;
+    if (result < 0 || flags & MSG_PEEK)
+        return result;
+    if (transfer == pins_send)
+        note_passed_descriptors(message);
+    return each_part(result, fd, (long)message->msg_iov, message->msg_iovlen, transfer);
+}
+
+static long each_message(long result, long fd, long vector, long flags, Transfer *transfer) {
+    const struct mmsghdr *messages = (const struct mmsghdr *)vector;
+    for (int i = 0; i < (int)result; i++)
+        one_message(messages[i].msg_len, fd, (long)&messages[i].msg_hdr, flags, transfer);
     return result;
 }
 
-static long whole_message(long result, long fd, long header, long flags, bool sending) {
-    const struct msghdr *message = (const struct msghdr *)header;
-    return result <= 0 || flags & MSG_PEEK
-               ? result
-               : each_part(result, fd, message->msg_iov, message->msg_iovlen, sending);
-}
-
-#define SENDS(name)                                                                                \
+/* The call's first argument is a descriptor, and `after` says what to make of its result. */
+#define MOVES_DATA(name, after, ...)                                                               \
     WRAPPER(name) {                                                                                \
-        return sent(CALL_PARKED(name), a, b);                                                      \
+        return files_hides((int)a) ? -1 : after(CALL_PARKED(name), a, b, ##__VA_ARGS__);           \
     }
 
-#define RECEIVES(name, flags)                                                                      \
+MOVES_DATA(write, sent);
+MOVES_DATA(send, sent);
+MOVES_DATA(sendto, sent);
+MOVES_DATA(read, received, c, 0);
+MOVES_DATA(__read_chk, received, c, 0);
+MOVES_DATA(recv, received, c, d);
+MOVES_DATA(__recv_chk, received, c, e);
+MOVES_DATA(recvfrom, received, c, d);
+MOVES_DATA(__recvfrom_chk, received, c, e);
+MOVES_DATA(writev, each_part, (unsigned)c, pins_send);
+MOVES_DATA(pwritev2, each_part, (unsigned)c, pins_send);
+MOVES_DATA(pwritev64v2, each_part, (unsigned)c, pins_send);
+MOVES_DATA(readv, each_part, (unsigned)c, pins_receive);
+MOVES_DATA(preadv2, each_part, (unsigned)c, pins_receive);
+MOVES_DATA(preadv64v2, each_part, (unsigned)c, pins_receive);
+MOVES_DATA(sendmsg, one_message, 0, pins_send);
+MOVES_DATA(recvmsg, one_message, c, pins_receive);
+MOVES_DATA(sendmmsg, each_message, 0, pins_send);
+MOVES_DATA(recvmmsg, each_message, d, pins_receive);
+
+/* A stream makes its system calls out of our sight. It may call back into the program, so the
+ * thread is not parked. One with no descriptor keeps its data in memory. */
+static long streamed(long items, long buffer, long item_bytes, long stream, Transfer *transfer) {
+    int fd = items > 0 ? ((FILE *)stream)->_fileno : -1;
+    if (fd >= 0)
+        transfer(fd, (const void *)buffer, (size_t)items * (size_t)item_bytes);
+    return items;
+}
+
+#define STREAMS(name, item_bytes, stream, transfer)                                                \
     WRAPPER(name) {                                                                                \
-        return received(CALL_PARKED(name), b, c, flags);                                           \
+        return streamed(CALL_REAL(name), a, item_bytes, stream, transfer);                         \
     }
 
-// clang-format off
-SENDS(write) SENDS(send) SENDS(sendto)
-RECEIVES(read, 0) RECEIVES(__read_chk, 0)
-RECEIVES(recv, d) RECEIVES(__recv_chk, e) RECEIVES(recvfrom, d)
-RECEIVES(mq_receive, 0) RECEIVES(mq_timedreceive, 0)
-    // clang-format on
+STREAMS(fwrite, b, d, pins_send);
+STREAMS(fwrite_unlocked, b, d, pins_send);
+STREAMS(fread, b, d, pins_receive);
+STREAMS(fread_unlocked, b, d, pins_receive);
+STREAMS(__fread_chk, c, e, pins_receive);
+STREAMS(__fread_unlocked_chk, c, e, pins_receive);
 
-    WRAPPER(writev) {
-    return each_part(CALL_PARKED(writev), a, (const struct iovec *)b, (unsigned)c, true);
+/* The pipe goes on using the program's own pages. */
+WRAPPER(vmsplice) {
+    long result = CALL_PARKED(vmsplice);
+    for (size_t i = 0; result > 0 && i < (size_t)c; i++)
+        pin_for_a_while((Address)((const struct iovec *)b)[i].iov_base);
+    return result;
 }
 
-WRAPPER(readv) {
-    return each_part(CALL_PARKED(readv), a, (const struct iovec *)b, (unsigned)c, false);
+WRAPPER(mq_receive) {
+    return received(CALL_PARKED(mq_receive), NO_DESCRIPTOR, b, c, 0);
 }
 
-WRAPPER(sendmsg) {
-    return whole_message(CALL_PARKED(sendmsg), a, b, 0, true);
-}
-
-WRAPPER(recvmsg) {
-    return whole_message(CALL_PARKED(recvmsg), a, b, c, false);
-}
-
-WRAPPER(sendmmsg) {
-    return each_message(CALL_PARKED(sendmmsg), a, b, 0, true);
-}
-
-WRAPPER(recvmmsg) {
-    return each_message(CALL_PARKED(recvmmsg), a, b, d, false);
+WRAPPER(mq_timedreceive) {
+    return received(CALL_PARKED(mq_timedreceive), NO_DESCRIPTOR, b, c, 0);
 }
 
 /* These return 0 when all of the message has gone. */
@@ -121,7 +161,7 @@ WRAPPER(msgsnd) {
 }
 
 WRAPPER(msgrcv) {
-    return received(CALL_PARKED(msgrcv), b + (long)sizeof(long), c, 0);
+    return received(CALL_PARKED(msgrcv), NO_DESCRIPTOR, b + (long)sizeof(long), c, 0);
 }
 
 /* For the calls that take a pointer by value. */
@@ -135,7 +175,7 @@ WRAPPER(eventfd_write) {
 
 WRAPPER(eventfd_read) {
     long result = CALL_PARKED(eventfd_read);
-    received((int)result == 0 ? (long)sizeof(long) : 0, b, sizeof(long), 0);
+    received((int)result == 0 ? (long)sizeof(long) : 0, NO_DESCRIPTOR, b, sizeof(long), 0);
     return result;
 }
 
@@ -144,7 +184,7 @@ static long queue_signal(AnyFunction *function, long target, long number, long v
     pins_send(NO_DESCRIPTOR, &value, sizeof value);
     long result = function(target, number, value, 0, 0, 0);
     if ((int)result != 0)
-        pins_receive(&value, sizeof value);
+        pins_receive(NO_DESCRIPTOR, &value, sizeof value);
     return result;
 }
 
@@ -204,41 +244,74 @@ WRAPPER(mq_notify) {
     return result;
 }
 
-/* glibc finishes these with a queued signal of its own. */
+/* glibc finishes POSIX AIO with a queued signal of its own. */
+static void expect_signal(const struct sigevent *event) {
+    if (event && event->sigev_notify == SIGEV_SIGNAL && event->sigev_signo)
+        pins_send(NO_DESCRIPTOR, &event->sigev_value, sizeof event->sigev_value);
+}
+
 #define NOTIFIES(name, block)                                                                      \
     WRAPPER(name) {                                                                                \
-        const struct sigevent *event = &((const struct aiocb *)(block))->aio_sigevent;             \
-        if (event->sigev_notify == SIGEV_SIGNAL && event->sigev_signo)                             \
-            pins_send(NO_DESCRIPTOR, &event->sigev_value, sizeof event->sigev_value);              \
+        expect_signal(&((const struct aiocb *)(block))->aio_sigevent);                             \
         return CALL_REAL(name);                                                                    \
     }
 
-// clang-format off
-NOTIFIES(aio_read, a) NOTIFIES(aio_read64, a) NOTIFIES(aio_write, a) NOTIFIES(aio_write64, a)
-NOTIFIES(aio_fsync, b) NOTIFIES(aio_fsync64, b)
-    // clang-format on
+NOTIFIES(aio_read, a);
+NOTIFIES(aio_read64, a);
+NOTIFIES(aio_write, a);
+NOTIFIES(aio_write64, a);
+NOTIFIES(aio_fsync, b);
+NOTIFIES(aio_fsync64, b);
 
-    long messages_after_syscall(long number, long result, const long *argument) {
+static void expect_signals(int mode, struct aiocb *const *list, int count, long event) {
+    for (int i = 0; i < count; i++)
+        if (list[i] && list[i]->aio_lio_opcode != LIO_NOP)
+            expect_signal(&list[i]->aio_sigevent);
+    if (mode == LIO_NOWAIT)
+        expect_signal((const struct sigevent *)event);
+}
+
+#define NOTIFIES_FOR_LIST(name)                                                                    \
+    WRAPPER(name) {                                                                                \
+        expect_signals((int)a, (struct aiocb *const *)b, (int)c, d);                               \
+        return CALL_REAL(name);                                                                    \
+    }
+
+NOTIFIES_FOR_LIST(lio_listio);
+NOTIFIES_FOR_LIST(lio_listio64);
+
+long messages_after_syscall(long number, long result, const long *argument) {
+    long a = argument[0], b = argument[1], c = argument[2], d = argument[3];
     switch (number) {
     case SYS_write:
     case SYS_sendto:
-        return sent(result, argument[0], argument[1]);
+        return sent(result, a, b);
     case SYS_read:
     case SYS_recvfrom:
-        return received(result, argument[1], argument[2], number == SYS_read ? 0 : argument[3]);
+        return received(result, a, b, c, number == SYS_read ? 0 : d);
+    case SYS_writev:
+    case SYS_pwritev2:
+        return each_part(result, a, b, (unsigned)c, pins_send);
+    case SYS_readv:
+    case SYS_preadv2:
+        return each_part(result, a, b, (unsigned)c, pins_receive);
+    case SYS_sendmsg:
+        return one_message(result, a, b, 0, pins_send);
+    case SYS_recvmsg:
+        return one_message(result, a, b, c, pins_receive);
+    case SYS_sendmmsg:
+        return each_message(result, a, b, 0, pins_send);
+    case SYS_recvmmsg:
+        return each_message(result, a, b, d, pins_receive);
     case SYS_epoll_ctl:
-        return epoll_changed(result, argument[0], argument[1], argument[2], argument[3]);
+        return epoll_changed(result, a, b, c, d);
     case SYS_rt_sigqueueinfo:
+        return result ? result : queued_value(0, (long)((const siginfo_t *)c)->si_ptr);
     case SYS_rt_tgsigqueueinfo:
-        return result
-                   ? result
-                   : queued_value(
-                         0,
-                         (long)((const siginfo_t *)argument[number == SYS_rt_sigqueueinfo ? 2 : 3])
-                             ->si_ptr);
+        return result ? result : queued_value(0, (long)((const siginfo_t *)d)->si_ptr);
     case SYS_timer_create:
         if (result == 0)
-            pin_set(PIN_TIMER, *(const uint32_t *)argument[2], 0, value_of(argument[1]), true);
+            pin_set(PIN_TIMER, *(const uint32_t *)c, 0, value_of(b), true);
         return result;
     default:
         return result;

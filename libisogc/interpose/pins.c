@@ -107,11 +107,23 @@ static Pin *find_or_add(uint32_t kind, uint64_t key, int64_t detail) {
     return pin;
 }
 
+static void linger(Address value) {
+    find_or_add(PIN_LINGERING, pins.lingered++ % LINGERING_PINS, 0)->value = value;
+}
+
+void pin_for_a_while(Address value) {
+    if (!is_pointer(value))
+        return;
+    uint64_t mask = enter();
+    linger(value);
+    leave(mask);
+}
+
 static void retire(Pin *pin, bool may_linger) {
     Address value = pin->value;
     erase(pin);
     if (may_linger)
-        find_or_add(PIN_LINGERING, pins.lingered++ % LINGERING_PINS, 0)->value = value;
+        linger(value);
 }
 
 void pin_set(PinKind kind, uint64_t key, uint32_t detail, Address value, bool may_linger) {
@@ -187,12 +199,12 @@ void pins_send(int fd, const void *bytes, size_t count) {
     leave(mask);
 }
 
-void pins_receive(const void *bytes, size_t count) {
+void pins_receive(int fd, const void *bytes, size_t count) {
     if (!peek(pins.in_transit) || count < ADDRESS_BYTES)
         return;
     const uint8_t *end = (const uint8_t *)bytes + count;
     const uint8_t *at = next_pointer((const uint8_t *)bytes + ADDRESS_BYTES - 1, end);
-    if (!at)
+    if (!at || !may_give_back(fd))
         return;
     uint64_t mask = enter();
     for (; at; at = next_pointer(at + 1, end)) {

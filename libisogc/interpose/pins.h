@@ -25,9 +25,12 @@ void pin_set(PinKind kind, uint64_t key, uint32_t detail, Address value, bool ma
 void pins_drop(PinKind kind, uint64_t key, bool may_linger);
 
 /* The pointers in these bytes are going into a pipe, a socket or a queue, or have come out. With a
- * descriptor, nothing is pinned if that is a file or a device. */
+ * descriptor, nothing changes if that is a file or a device. */
+enum { NO_DESCRIPTOR = -1 };
 void pins_send(int fd, const void *bytes, size_t count);
-void pins_receive(const void *bytes, size_t count);
+void pins_receive(int fd, const void *bytes, size_t count);
+/* The kernel has the value for a time that nobody will tell us. */
+void pin_for_a_while(Address value);
 
 /* Whether the descriptor may have a twin, which keeps its epoll registrations alive past close. */
 void pins_note_duplicate(int fd);

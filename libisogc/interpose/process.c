@@ -34,10 +34,10 @@ void process_before_losing_access(void) {
 // clang-format off
 MAY_LOSE_ACCESS(setuid) MAY_LOSE_ACCESS(seteuid) MAY_LOSE_ACCESS(setreuid) MAY_LOSE_ACCESS(setresuid)
 MAY_LOSE_ACCESS(setgid) MAY_LOSE_ACCESS(setegid) MAY_LOSE_ACCESS(setregid) MAY_LOSE_ACCESS(setresgid)
-MAY_LOSE_ACCESS(setfsuid) MAY_LOSE_ACCESS(setfsgid) MAY_LOSE_ACCESS(chroot)
-    // clang-format on
+MAY_LOSE_ACCESS(setfsuid) MAY_LOSE_ACCESS(setfsgid) MAY_LOSE_ACCESS(chroot);
+// clang-format on
 
-    WRAPPER(prctl) {
+WRAPPER(prctl) {
     if ((int)a == PR_SET_DUMPABLE)
         process_before_losing_access();
     return CALL_REAL(prctl);
@@ -91,11 +91,11 @@ static long exec(long a, long b, long c, long d, long e, long f, Real *real) {
     }
 
 // clang-format off
-EXECS(execve) EXECS(execv) EXECS(execvp) EXECS(execvpe) EXECS(fexecve) EXECS(execveat)
-    // clang-format on
+EXECS(execve) EXECS(execv) EXECS(execvp) EXECS(execvpe) EXECS(fexecve) EXECS(execveat);
+// clang-format on
 
-    /* The forms that take a list. execle's environment follows the list's end. */
-    static int exec_list(Real *real, const char *path, const char *first, va_list rest) {
+/* The forms that take a list. execle's environment follows the list's end. */
+static int exec_list(Real *real, const char *path, const char *first, va_list rest) {
     va_list counting;
     size_t count = 1;
     va_copy(counting, rest);

@@ -3,6 +3,8 @@
 #ifndef ISOGC_INTERPOSE_PROCESS_H
 #define ISOGC_INTERPOSE_PROCESS_H
 
+#include <signal.h>
+
 #include "libisogc/interpose/real.h"
 
 /* Before the process may lose the right or the way to open /proc. */
@@ -17,6 +19,10 @@ void process_before_exec(void);
 void memory_before_protecting(Address start, size_t bytes, int protection);
 /* Before it registers memory with a userfaultfd of its own. */
 void memory_before_userfault(void);
+
+/* A set filled by memset includes our signal, which the program must neither block nor be given.
+ * Returns the address of a copy without it. */
+long signals_without_ours(long set, sigset_t *copy);
 
 /* Closes the program's descriptors in a range, with the result of close_range. */
 long files_close_range(unsigned first, unsigned last, int flags);

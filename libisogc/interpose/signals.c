@@ -7,6 +7,7 @@
 #include "libisogc/collect/world.h"
 #include "libisogc/interpose/blocking.h"
 #include "libisogc/interpose/pins.h"
+#include "libisogc/interpose/process.h"
 #include "libisogc/os/tasks.h"
 
 typedef void Handler(int, siginfo_t *, void *);
@@ -32,7 +33,7 @@ static void trampoline(int number, siginfo_t *info, void *frame) {
 
 static void note_delivery(const siginfo_t *info) {
     if (info->si_code == SI_QUEUE || info->si_code == SI_ASYNCIO)
-        pins_receive(&info->si_value, sizeof info->si_value);
+        pins_receive(NO_DESCRIPTOR, &info->si_value, sizeof info->si_value);
 }
 
 static void trampoline_with_info(int number, siginfo_t *info, void *frame) {
@@ -92,15 +93,14 @@ static long set_handler(Real *real, int number, Handler *handler) {
 
 // clang-format off
 SETS_HANDLER(signal) SETS_HANDLER(bsd_signal) SETS_HANDLER(ssignal)
-SETS_HANDLER(sysv_signal) SETS_HANDLER(__sysv_signal) SETS_HANDLER(sigset)
-    // clang-format on
+SETS_HANDLER(sysv_signal) SETS_HANDLER(__sysv_signal) SETS_HANDLER(sigset);
+// clang-format on
 
-    /* A set filled by memset includes our signal, which the program must never be given. */
-    static long without_ours(long set, sigset_t *copy) {
+long signals_without_ours(long set, sigset_t *copy) {
     if (!set)
         return set;
-    *copy = *(const sigset_t *)set;
-    *(uint64_t *)copy &= ~((uint64_t)1 << (INTERRUPT_SIGNAL - 1));
+    /* The kernel's own sets are only this one word. */
+    *copy = (sigset_t){{*(const uint64_t *)set & ~((uint64_t)1 << (INTERRUPT_SIGNAL - 1))}};
     return (long)copy;
 }
 
@@ -112,25 +112,25 @@ static long note_if_delivered(long result, long info) {
 
 WRAPPER(sigwait) {
     sigset_t set;
-    a = without_ours(a, &set);
+    a = signals_without_ours(a, &set);
     return CALL_WAITING(sigwait);
 }
 
 WRAPPER(sigwaitinfo) {
     sigset_t set;
-    a = without_ours(a, &set);
+    a = signals_without_ours(a, &set);
     return note_if_delivered(CALL_WAITING(sigwaitinfo), b);
 }
 
 WRAPPER(sigtimedwait) {
     sigset_t set;
-    a = without_ours(a, &set);
+    a = signals_without_ours(a, &set);
     return note_if_delivered(CALL_WAITING(sigtimedwait), b);
 }
 
 WRAPPER(signalfd) {
     sigset_t set;
-    b = without_ours(b, &set);
+    b = signals_without_ours(b, &set);
     return CALL_REAL(signalfd);
 }
 

@@ -1,6 +1,7 @@
 /* syscall(), by which runtimes make the calls that glibc has no wrapper for, and some that it has.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
@@ -25,6 +26,7 @@ static bool may_block(long number, long second) {
         return worker_is_ours();
     // clang-format off
     case SYS_read: case SYS_readv: case SYS_write: case SYS_writev:
+    case SYS_preadv2: case SYS_pwritev2:
     case SYS_recvfrom: case SYS_recvmsg: case SYS_recvmmsg:
     case SYS_sendto: case SYS_sendmsg: case SYS_sendmmsg:
     case SYS_accept: case SYS_accept4: case SYS_connect:
@@ -57,7 +59,7 @@ static long make_call(long number, long arguments, long c, long d, long e, long 
 }
 
 /* Returns false, with errno set, if the call is to fail. */
-static bool prepare(long number, const long *argument) {
+static bool prepare(long number, long *argument, sigset_t *set) {
     switch (number) {
     case SYS_close:
         pins_descriptor_closed((int)argument[0]);
@@ -65,6 +67,21 @@ static bool prepare(long number, const long *argument) {
     case SYS_dup2:
     case SYS_dup3:
         return files_before_duplicating((int)argument[0], (int)argument[1]);
+    case SYS_dup:
+        return files_before_duplicating((int)argument[0], -1);
+    case SYS_fcntl:
+        return argument[1] == F_DUPFD || argument[1] == F_DUPFD_CLOEXEC
+                   ? files_before_duplicating((int)argument[0], -1)
+                   : !files_hides((int)argument[0]);
+    case SYS_rt_sigprocmask:
+        /* Some runtimes probe an address by giving it to this call with a bad first argument. */
+        if ((int)argument[0] == SIG_BLOCK || (int)argument[0] == SIG_SETMASK)
+            argument[1] = signals_without_ours(argument[1], set);
+        break;
+    case SYS_signalfd:
+    case SYS_signalfd4:
+        argument[1] = signals_without_ours(argument[1], set);
+        break;
     case SYS_mprotect:
         memory_before_protecting((Address)argument[0], (size_t)argument[1], (int)argument[2]);
         break;
@@ -96,13 +113,14 @@ EXPORT long wrap_syscall(long number, long a, long b, long c, long d, long e,
 
 long wrap_syscall(long number, long a, long b, long c, long d, long e, long f) {
     static Real raw = {"syscall", make_call};
-    const long arguments[] = {ARGUMENTS};
+    long arguments[] = {ARGUMENTS};
+    sigset_t set;
     if (number == SYS_close_range)
         return files_close_range((unsigned)a, (unsigned)b, (int)c);
-    if (!prepare(number, arguments))
+    if (!prepare(number, arguments, &set))
         return -1;
     long result = may_block(number, b) ? call_parked(number, (long)arguments, 0, 0, 0, 0, &raw)
-                                       : with_errno(raw_syscall(number, ARGUMENTS));
+                                       : make_call(number, (long)arguments, 0, 0, 0, 0);
     if (number == SYS_unshare || number == SYS_setns)
         process_allow_threads();
     if (result >= 0 && (number == SYS_io_uring_setup || number == SYS_io_setup)) {

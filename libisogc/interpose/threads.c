@@ -87,5 +87,5 @@ WRAPPER(pthread_exit) {
 
 // clang-format off
 JOINS(pthread_join) JOINS(pthread_tryjoin_np) JOINS(pthread_timedjoin_np)
-JOINS(pthread_clockjoin_np) JOINS(thrd_join)
-    // clang-format on
+JOINS(pthread_clockjoin_np) JOINS(thrd_join);
+// clang-format on
