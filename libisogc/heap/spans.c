@@ -2,6 +2,7 @@
 #include "libisogc/heap/spans.h"
 
 #include "libisogc/heap/blocks.h"
+#include "libisogc/os/tracking.h"
 
 _Atomic int64_t heap_used;
 
