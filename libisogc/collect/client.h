@@ -32,6 +32,7 @@ typedef struct {
     /* For the driver. If the answer is no, a pause is wanted. */
     bool (*may_pause)(void);
     bool (*is_disabled)(void);
+    void (*cycle_starts)(bool global);
     /* With the world stopped: marks from the host's roots, and calls its callbacks. */
     void (*mark_stopped)(Marker *marker);
     /* Then, each time that the queue is drained. Returns whether it marked from anything. */
