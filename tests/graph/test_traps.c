@@ -1,0 +1,286 @@
+/* Mistakes that would free a live object, each staged at the point in a cycle where it would. Those
+ * of request scopes are in test_requests.c. */
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "libisogc/collect/pause.h"
+#include "libisogc/os/tracking.h"
+#include "tests/graph/handles.h"
+
+/* Reading a dirty bit destroys it. */
+
+static void dirty_bits_outlast_a_fork_childs_cycles(void **unused) {
+    Handle holder = make_old(0, 64), young = make(3000);
+    set_field(holder, 0, young);
+    int status;
+    pid_t child = fork();
+    if (child == 0) {
+        isogc_collect();
+        _exit(!lives(young));
+    }
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    cycle_run(SCOPE_PRIVATE);
+    assert_true(lives(young));
+}
+
+static void a_global_cycle_needs_no_dirty_bit_that_a_private_one_has_read(void **unused) {
+    Handle holder = make_old(0, 64), young = make(3000);
+    set_field(holder, 0, young);
+    cycle_run(SCOPE_PRIVATE);
+    cycle_run(SCOPE_GLOBAL);
+    assert_true(lives(holder) && lives(young));
+}
+
+static void arming_for_the_watch_loses_no_write_to_a_long_black_object(void **unused) {
+    enum { MOST_STEPS = 64 };
+    const size_t bytes = 20 * MIB;
+    make_old(0, 64);
+    Handle table = make_of_kind(KIND_ROOT, bytes), stored[MOST_STEPS];
+    size_t steps = 0;
+    cycle_begin(SCOPE_GLOBAL);
+    /* Each in a page of its own, so that no later write makes up for a lost one. */
+    for (; steps < MOST_STEPS && cycle_run_to(BEFORE_WATCH_STEP); steps++)
+        set_field(table, bytes - (steps + 1) * 2 * PAGE_BYTES, stored[steps] = make(64));
+    cycle_finish();
+    assert_true(steps > 1);
+    for (size_t i = 0; i < steps; i++)
+        assert_true(lives(stored[i]));
+    discard(table);
+}
+
+/* A slot that was free at the final pause is unmarked. */
+
+static void objects_made_between_verdict_and_sweep_are_not_swept(void **unused) {
+    enum { COUNT = 1000 };
+    Handle table = make_old(0, COUNT * sizeof(void *)), garbage = make(96);
+    static Handle made[COUNT];
+    cycle_begin(SCOPE_GLOBAL);
+    assert_true(cycle_run_to(BEFORE_SWEEP));
+    /* From the cache, from the garbage's span, and from new spans. */
+    for (size_t i = 0; i < COUNT; i++)
+        set_field(table, i * sizeof(void *), made[i] = make(96));
+    cycle_finish();
+    assert_int_equal(colour_of(garbage), STATE_FREE);
+    for (size_t i = 0; i < COUNT; i++)
+        assert_true(lives(made[i]));
+}
+
+static void a_late_sweep_spares_what_the_next_cycle_makes_and_marks(void **unused) {
+    Handle holder = make_old(0, 64), garbage = make(64);
+    cycle_begin(SCOPE_PRIVATE);
+    assert_true(cycle_run_to(BEFORE_SWEEP));
+    cycle_overlap_with_global();
+    assert_true(is_public(holder));
+    assert_true(colour_of(garbage) > STATE_CACHED);
+    Handle young = make(64);
+    set_field(holder, 0, young);
+    cycle_finish();
+    assert_true(lives(holder) && lives(young));
+    assert_int_equal(colour_of(garbage), STATE_FREE);
+}
+
+/* A stop may land inside the allocator. */
+
+/* glibc's own, whose handlers do not pass through the library's. */
+int __sigaction(int number, const struct sigaction *action, struct sigaction *old);
+
+static struct {
+    Address page;
+    void (*then)(void);
+    struct sigaction before;
+} fault;
+
+static void on_fault(int number) {
+    sys(mprotect, fault.page, PAGE_BYTES, PROT_READ | PROT_WRITE);
+    __sigaction(SIGSEGV, &fault.before, NULL);
+    fault.then();
+}
+
+/* Calls the function when the object's state, or one near it, is about to be written. */
+OPAQUE void before_state_changes(Handle object, void (*then)(void)) {
+    fault.page = round_down((Address)state_of((Address)pointer_of(object)), PAGE_BYTES);
+    fault.then = then;
+    __sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_fault}, &fault.before);
+    assert_int_equal(sys(mprotect, fault.page, PAGE_BYTES, PROT_READ), 0);
+}
+
+static volatile bool stop_was_put_off;
+
+static void let_the_pause_try(void) {
+    cycle_release(BEFORE_SWEEP);
+    while (!cycle_has_arrived() && !local.stop_is_due)
+        os_yield();
+    stop_was_put_off = local.stop_is_due;
+}
+
+static void a_stop_waits_until_the_allocator_has_coloured_the_slot(void **unused) {
+    make_old(0, 64);
+    cycle_begin(SCOPE_GLOBAL);
+    assert_true(cycle_run_to(BEFORE_PAUSE));
+    Handle slot = make(64);
+    discard(slot);
+    before_state_changes(slot, let_the_pause_try);
+    Handle made = make(64);
+    set_root(1, made);
+    assert_true(cycle_await());
+    cycle_finish();
+    assert_true(made == slot && stop_was_put_off);
+    assert_true(lives(made));
+}
+
+/* A signal handler may run in a blocked thread. */
+
+static _Atomic enum { WAITING, CARRYING, PUTTING_BACK } handler_is;
+
+static void carry_in_handler(int number) {
+    /* Well below where the thread blocked. */
+    void *volatile carried = roots[1];
+    roots[1] = NULL;
+    for (handler_is = CARRYING; handler_is == CARRYING;)
+        os_yield();
+    roots[1] = carried;
+}
+
+static sem_t blocker;
+static Thread *_Atomic blocked;
+
+static void *block(void *unused) {
+    blocked = local.thread;
+    while (sem_wait(&blocker) != 0)
+        continue;
+    return NULL;
+}
+
+static void a_handler_in_a_blocked_thread_is_stopped_and_scanned(void **unused) {
+    Handle object = make_old(1, 64);
+    pthread_t thread;
+    sem_init(&blocker, false, 0);
+    signal(SIGUSR1, carry_in_handler);
+    assert_int_equal(pthread_create(&thread, NULL, block, NULL), 0);
+    while (!blocked || !thread_is_parked(blocked))
+        os_yield();
+    pthread_kill(thread, SIGUSR1);
+    while (handler_is != CARRYING)
+        os_yield();
+    cycle_run(SCOPE_GLOBAL);
+    bool survived = lives(object);
+    handler_is = PUTTING_BACK;
+    sem_post(&blocker);
+    pthread_join(thread, NULL);
+    assert_true(survived);
+}
+
+/* A slot that is freed and reused must not inherit a mark. */
+
+static void a_reused_slot_starts_unmarked(void **unused) {
+    Handle old = make_old(0, 64);
+    cycle_begin(SCOPE_GLOBAL);
+    assert_true(cycle_run_to(AFTER_ROUND));
+    assert_true(is_public(old));
+    set_root(0, NOTHING);
+    discard(old);
+    Handle reused = make(64), child = make(3000);
+    assert_true(reused == old);
+    assert_false(is_public(reused));
+    set_field(reused, 0, child);
+    set_root(0, reused);
+    cycle_finish();
+    assert_true(lives(reused) && lives(child));
+}
+
+/* An object that stayed private under a clean page would be invisible to the next cycle. */
+
+static void what_a_cycle_sees_is_public_before_its_page_is_clean(void **unused) {
+    Handle holder = make_old(0, 64), early = make(3000);
+    set_field(holder, 0, early);
+    cycle_begin(SCOPE_PRIVATE);
+    /* This one is no candidate, and the round that cleans the page must mark it all the same. */
+    Handle late = make(3000);
+    set_field(holder, 8, late);
+    assert_true(cycle_run_to(AFTER_ROUND));
+    assert_true(is_public(early) && is_public(late));
+    cycle_finish();
+    for (int i = 0; i < 2; i++)
+        cycle_run(SCOPE_PRIVATE);
+    assert_true(lives(early) && lives(late));
+}
+
+/* A block may change its size class under a marker. */
+
+static void wait_at_fault(void) {
+    stepper_reach(AT_FAULT);
+}
+
+OPAQUE void flush_cache(void) {
+    heap_enter(local.thread);
+    cache_flush(&local.thread->cache);
+    heap_leave(local.thread);
+}
+
+static void ignore(Range pages, void *unused) {}
+
+/* As a round does when it passes over a span with nothing black. */
+OPAQUE void arm_block(Handle start) {
+    Range pages = {(Address)pointer_of(start), (Address)pointer_of(start) + BLOCK_BYTES};
+    assert_int_equal(pages_find(&pages, (PageScan){FIND_DIRTY, true, 0}, ignore, NULL), 0);
+}
+
+static void a_marker_scans_the_object_that_it_marked_not_the_one_it_found(void **unused) {
+    make_old(0, 64);
+    Handle child = make(64);
+    cycle_begin(SCOPE_PRIVATE);
+    flush_cache();
+    Handle small = make(1000);
+    set_root(1, small);
+    before_state_changes(small, wait_at_fault);
+    assert_true(cycle_run_to(AT_FAULT));
+    discard(small);
+    flush_cache();
+    Handle big = make(8000);
+    assert_true(big == small);
+    set_field(big, 7000, child);
+    arm_block(big);
+    cycle_finish();
+    assert_true(lives(big) && lives(child));
+}
+
+/* A thread that has not run since the last verdict holds up the next. */
+
+static uint64_t starved_until_ns;
+
+bool __real_world_has_moved(void);
+bool __wrap_world_has_moved(void) {
+    return now_ns() > starved_until_ns && __real_world_has_moved();
+}
+
+static void a_cycle_outwaits_a_thread_that_has_no_processor(void **unused) {
+    make_old(0, 64);
+    Handle garbage = make(64);
+    settings.pause_ns = MILLISECOND;
+    starved_until_ns = now_ns() + 50 * MILLISECOND;
+    cycle_run(SCOPE_GLOBAL);
+    assert_int_equal(colour_of(garbage), STATE_FREE);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        STEPPED(dirty_bits_outlast_a_fork_childs_cycles),
+        STEPPED(a_global_cycle_needs_no_dirty_bit_that_a_private_one_has_read),
+        STEPPED(arming_for_the_watch_loses_no_write_to_a_long_black_object),
+        STEPPED(objects_made_between_verdict_and_sweep_are_not_swept),
+        STEPPED(a_late_sweep_spares_what_the_next_cycle_makes_and_marks),
+        STEPPED(a_stop_waits_until_the_allocator_has_coloured_the_slot),
+        STEPPED(a_handler_in_a_blocked_thread_is_stopped_and_scanned),
+        STEPPED(a_reused_slot_starts_unmarked),
+        STEPPED(what_a_cycle_sees_is_public_before_its_page_is_clean),
+        STEPPED(a_marker_scans_the_object_that_it_marked_not_the_one_it_found),
+        STEPPED(a_cycle_outwaits_a_thread_that_has_no_processor),
+    };
+    alarm(120);
+    return cmocka_run_group_tests(tests, start_stepping, NULL);
+}
