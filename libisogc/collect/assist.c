@@ -12,6 +12,7 @@
 #include "libisogc/collect/settings.h"
 #include "libisogc/collect/worker.h"
 #include "libisogc/collect/world.h"
+#include "libisogc/os/limits.h"
 #include "libisogc/os/tasks.h"
 #include "libisogc/telemetry/telemetry.h"
 
@@ -127,6 +128,7 @@ static void help_allocation(Thread *thread, uint64_t now, size_t incoming) {
 static void count_allocation(Thread *thread, size_t bytes, uint64_t now) {
     uint64_t interval = now - peek(thread->polled_ns);
     poke(thread->polled_ns, now);
+    poke(thread->polled_cpu, os_current_cpu());
     /* A thread that allocates slowly polls more often for its bytes, so that timers still work. */
     thread->poll_bytes = interval > 20 * MILLISECOND
                              ? thread->poll_bytes / 4

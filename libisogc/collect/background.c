@@ -11,6 +11,7 @@
 #include "libisogc/collect/settings.h"
 #include "libisogc/collect/worker.h"
 #include "libisogc/collect/world.h"
+#include "libisogc/os/limits.h"
 #include "libisogc/os/tasks.h"
 #include "libisogc/telemetry/telemetry.h"
 
@@ -39,7 +40,12 @@ static void take_slice(Marker *marker, void *worked) {
 /* With every processor busy, each slice of ours would cost some thread a scheduler's time slice,
  * several times a pause. Those threads are allocating, so they advance the cycle themselves. */
 static bool processor_is_free(uint64_t now) {
-    return world_count_allocating(now - RECENT_NS) < world_cpus();
+    /* One that we have just displaced has not polled for a scheduler's time slice. */
+    bool in_the_way;
+    bool free = world_count_allocating(now - 4 * RECENT_NS, &in_the_way) < world_cpus();
+    if (free && in_the_way)
+        os_leave_cpu();
+    return free;
 }
 
 /* Returns how long to sleep. */
@@ -66,6 +72,7 @@ static void *run(void *unused) {
     Thread *thread = local.thread ? local.thread : thread_register();
     if (thread) {
         pthread_setname_np(pthread_self(), "isogc");
+        os_become_background();
         thread_becomes_collector(thread);
         Context context = {0};
         context_capture(&context);

@@ -59,7 +59,7 @@ Client client;
 static Cycle *const cycle = &state.cycle;
 
 static void go_to(Step step) {
-    state.pass = (Pass){.stacks_too = cycle->scope == SCOPE_GLOBAL && !cycle->has_candidates};
+    state.pass = (Pass){.stacks_too = true};
     poke(state.step, step);
 }
 
@@ -164,19 +164,24 @@ static void end_deleting(void) {
         go_to(STEP_DISARM);
 }
 
-static void setback(void) {
-    cycle->convergence = pacer_setback(cycle->convergence);
+static void setback(bool from_dirtying) {
+    cycle->convergence = pacer_setback(cycle->convergence, from_dirtying);
     poke(state.pressure, cycle->convergence.pressure);
 }
 
 static void rescue_or_pause(bool shrank) {
+    size_t limit = pause_dirty_limit(cycle);
+    bool few_pages = cycle->last_round_pages <= limit;
+    /* While the program is building something, a pause would find about as much as that round did.
+     */
+    bool little_new = cycle->last_round_objects <= pacer_object_limit(cycle->convergence.budget_ns);
     if (cycle->collector == COLLECTOR_BASIC ||
-        cycle->last_round_pages <= pause_dirty_limit(cycle)) {
+        (few_pages && (little_new || cycle->collector == COLLECTOR_BD))) {
         go_to(STEP_PAUSE);
         return;
     }
-    if (!shrank)
-        setback();
+    if (few_pages || !shrank)
+        setback(!few_pages);
     start_round();
 }
 
@@ -186,6 +191,7 @@ static void end_round(void) {
         pacer_round_shrank(state.round_pages, cycle->last_round_pages, cycle->convergence.pressure);
     cycle->rounds++;
     cycle->last_round_pages = state.round_pages;
+    cycle->last_round_objects = mark_totals().objects - cycle->at_round.objects;
     cycle->armed_pages += state.round_pages;
     pause_learn_page_cost(cycle);
     report_round(cycle, STAGE_FIRST, state.round_pages, state.round_root_pages,
@@ -225,7 +231,7 @@ static void try_pause(Marker *marker) {
         break;
     case PAUSE_OVERRAN:
         if (cycle->pauses > 1)
-            setback();
+            setback(false);
         start_round();
         break;
     case PAUSE_UNANSWERED:

@@ -19,7 +19,7 @@ typedef struct {
     MarkTotals at_start, at_end, at_round, rescued; /* the last as of the last rescue event */
     bool has_candidates; /* marking has run dry once, and what it left has been counted */
     size_t candidate_bytes, candidates_left;
-    size_t last_round_pages, armed_pages;
+    size_t last_round_pages, last_round_objects, armed_pages;
     unsigned rounds, pauses, unanswered;
     Convergence convergence;
 } Cycle;

@@ -25,12 +25,12 @@ static struct {
 
 /* Lists the next spans of both zones that a cycle of this scope looks at. *cursor starts at 0, and
  * is 0 again at the end. Spans made since the cycle began hold nothing of interest either way. */
-static size_t next_spans(BlockIndex *cursor, bool global, BlockIndex spans[BATCH_SPANS]) {
+static size_t next_spans(BlockIndex *cursor, bool global, BlockIndex *spans, size_t most_spans) {
     BlockIndex bytes_zone = block_index(zone_range(ZONE_BYTES_ONLY).start);
     BlockIndex at = *cursor ? *cursor : block_index(zone_range(ZONE_SCANNED).start);
     BlockIndex zone_end = peek(heap_extent.ends[at >= bytes_zone]);
     size_t count = 0;
-    for (size_t end = least(zone_end, at + BATCH_BLOCKS); at < end && count < BATCH_SPANS; at++) {
+    for (size_t end = least(zone_end, at + BATCH_BLOCKS); at < end && count < most_spans; at++) {
         const Block *block = block_at(at);
         if (global ? peek(block->size_class) && !peek(block->behind) : peek(block->unsettled))
             spans[count++] = at;
@@ -41,7 +41,7 @@ static size_t next_spans(BlockIndex *cursor, bool global, BlockIndex spans[BATCH
 
 bool delete_count_step(Pass *pass, unsigned scope, size_t *bytes) {
     BlockIndex spans[BATCH_SPANS], cursor = (BlockIndex)pass->cursor;
-    size_t count = next_spans(&cursor, scope == SCOPE_GLOBAL, spans);
+    size_t count = next_spans(&cursor, scope == SCOPE_GLOBAL, spans, BATCH_SPANS);
     for (size_t i = 0; i < count; i++) {
         ColourSet white = peek(palette.white[peek(block_at(spans[i])->kind)]);
         *bytes += span_census(spans[i], white & peek(palette.candidates));
@@ -91,9 +91,12 @@ bool delete_batch(void) {
     if (!peek(job.open))
         return blocks_trim(schedule_idle_allowed());
     BlockIndex spans[BATCH_SPANS];
+    Sweep sweep = lost_sweep();
+    /* Objects that are kept or poisoned are swept one by one. */
+    size_t most_spans = sweep.poison || sweep.may_spare(GRANULE_BYTES) ? 2 : BATCH_SPANS;
     lock_take(&job.lock);
     bool open = peek(job.open);
-    size_t count = open ? next_spans(&job.cursor, job.global, spans) : 0;
+    size_t count = open ? next_spans(&job.cursor, job.global, spans, most_spans) : 0;
     poke(job.open, open && job.cursor);
     job.in_progress += open;
     lock_drop(&job.lock);
@@ -101,7 +104,6 @@ bool delete_batch(void) {
         return false;
 
     uint64_t start = now_ns();
-    Sweep sweep = lost_sweep();
     sweep.marks_are_fresh = job.global;
     for (size_t i = 0; i < count; i++)
         span_sweep(spans[i], &sweep);

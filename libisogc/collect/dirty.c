@@ -9,9 +9,9 @@
 #include "libisogc/heap/spans.h"
 #include "libisogc/os/tracking.h"
 
-/* Arming this much takes about 40 microseconds. */
-#define ARMING_STEP (4 * MIB)
-/* Scanning this much, clean, takes about half that. */
+/* Arming this much takes some tens of microseconds, during which no other thread can mmap. */
+#define ARMING_STEP CHUNK_BYTES
+/* Scanning this much, clean, takes about as long. */
 #define SCANNING_STEP (64 * MIB)
 /* A system call costs as much as arming this many blocks needlessly. */
 enum { BRIDGED_BLOCKS = 4 };

@@ -29,12 +29,18 @@ size_t pacer_dirty_limit(uint64_t budget_ns, uint64_t ns_per_page) {
     return most(budget_ns / most(ns_per_page, 50), 16);
 }
 
+size_t pacer_object_limit(uint64_t budget_ns) {
+    enum { NS_PER_OBJECT = 20 };
+    return budget_ns / NS_PER_OBJECT;
+}
+
 /* Pressure rises early, since a round that does not shrink is wasted. The budget rises late, since
  * it is the promise. */
-enum { SETBACKS_FOR_MOST = 3, SETBACKS_FOR_BUDGET = 24 };
+enum { SETBACKS_FOR_MOST = 18, SETBACKS_FOR_BUDGET = 96, DIRTYING_SETBACKS = 6 };
 
-Convergence pacer_setback(Convergence convergence) {
-    convergence.setbacks++;
+Convergence pacer_setback(Convergence convergence, bool from_dirtying) {
+    /* Chasing new objects usually ends by itself, when the program finishes what it is building. */
+    convergence.setbacks += from_dirtying ? DIRTYING_SETBACKS : 1;
     convergence.pressure = convergence.setbacks < SETBACKS_FOR_MOST ? PRESSURE_HALF : PRESSURE_MOST;
     if (convergence.setbacks >= SETBACKS_FOR_BUDGET)
         convergence.budget_ns += convergence.budget_ns / 4;
@@ -49,7 +55,7 @@ bool pacer_round_shrank(size_t pages, size_t previous_pages, Pressure pressure) 
 uint64_t pacer_rest_ns(uint64_t lost_ns, Pressure pressure) {
     /* Time lost to the scheduler is not the collector's to repay. */
     lost_ns = least(lost_ns, 2 * MILLISECOND);
-    return pressure == PRESSURE_MOST ? lost_ns * 2 / 5 : lost_ns + lost_ns / 8;
+    return pressure == PRESSURE_MOST ? lost_ns / 2 : lost_ns + lost_ns / 8;
 }
 
 size_t pacer_nursery(size_t nursery, Yield yield) {

@@ -30,6 +30,9 @@ bool pacer_behind(size_t marked, size_t expected, size_t allocated, size_t runwa
 /* How many dirty pages a pause can rescan. */
 size_t pacer_dirty_limit(uint64_t budget_ns, uint64_t ns_per_page);
 
+/* How many objects a pause can mark. */
+size_t pacer_object_limit(uint64_t budget_ns);
+
 /* How hard the program's threads are held back so that a cycle ends. */
 typedef enum { PRESSURE_NONE, PRESSURE_HALF, PRESSURE_MOST } Pressure;
 
@@ -40,7 +43,7 @@ typedef struct {
 } Convergence;
 
 /* Each setback presses harder; once nothing is left to press, the budget rises, so a cycle ends. */
-Convergence pacer_setback(Convergence convergence);
+Convergence pacer_setback(Convergence convergence, bool from_dirtying);
 bool pacer_round_shrank(size_t pages, size_t previous_pages, Pressure pressure);
 /* How long a thread runs undisturbed after losing this much time to the collector. */
 uint64_t pacer_rest_ns(uint64_t lost_ns, Pressure pressure);

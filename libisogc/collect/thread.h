@@ -55,6 +55,7 @@ typedef struct Thread {
     /* Its own, though others read the atomic ones as hints. */
     _Atomic bool interrupted; /* parked by a signal, so anywhere in the program's code */
     _Atomic uint64_t polled_ns, rest_until_ns;
+    _Atomic unsigned polled_cpu;
     uint64_t fingerprint, resumed_cpu_ns, page_faults;
     int64_t granted; /* what local.countdown started from */
     int64_t until_sample;

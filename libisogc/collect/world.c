@@ -8,6 +8,7 @@
 #include <errno.h>
 
 #include "libisogc/collect/assist.h"
+#include "libisogc/os/limits.h"
 #include "libisogc/os/tasks.h"
 
 enum { WORLD_RUNNING, WORLD_STOPPED, WORLD_NUDGING };
@@ -325,11 +326,16 @@ void world_nudge(uint64_t now) {
     world_resume();
 }
 
-size_t world_count_allocating(uint64_t since_ns) {
+size_t world_count_allocating(uint64_t since_ns, bool *on_this_cpu) {
     size_t count = 0;
+    unsigned cpu = os_current_cpu();
+    *on_this_cpu = false;
     lock_take(&registry.lock);
-    for (size_t i = 0; i < registry.count; i++)
-        count += peek(registry.threads[i]->polled_ns) > since_ns;
+    for (size_t i = 0; i < registry.count; i++) {
+        bool recent = peek(registry.threads[i]->polled_ns) > since_ns;
+        count += recent;
+        *on_this_cpu |= recent && peek(registry.threads[i]->polled_cpu) == cpu;
+    }
     lock_drop(&registry.lock);
     return count;
 }

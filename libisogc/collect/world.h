@@ -64,8 +64,9 @@ void world_note_verdict(void);
 
 /* Interrupts the running threads that have not polled lately, so that they assist. */
 void world_nudge(uint64_t now);
-/* How many of the program's threads have polled since then. */
-size_t world_count_allocating(uint64_t since_ns);
+/* How many of the program's threads have polled since then, and whether any did so on the
+ * caller's processor. */
+size_t world_count_allocating(uint64_t since_ns, bool *on_this_cpu);
 
 void world_after_fork(void);
 void world_set_cpus(unsigned cpus);

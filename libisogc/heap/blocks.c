@@ -113,8 +113,9 @@ static bool cover_with_tables(size_t zone_bytes) {
         /* A little more, for vector loads and for slot_of's answer in a span that is changing. */
         Address entries[TABLES];
         table_entries(zone_range(zone).start + zone_bytes + CHUNK_BYTES, entries);
+        /* In strides, since each mmap may have to wait for the collector to finish arming. */
         for (size_t i = 0; i < TABLES; i++)
-            if (!region_reach(&pool.zones[zone].tables[i], entries[i]))
+            if (!region_reach(&pool.zones[zone].tables[i], round_up(entries[i], 256 * KIB)))
                 return false;
     }
     return true;

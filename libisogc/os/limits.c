@@ -2,6 +2,7 @@
 #include "libisogc/os/limits.h"
 
 #include <fcntl.h>
+#include <sched.h>
 
 #include "libisogc/os/descriptors.h"
 #include "libisogc/os/system.h"
@@ -13,6 +14,25 @@ unsigned os_cpu_count(void) {
     for (size_t i = 0; i < COUNT_OF(mask); i++)
         count += (unsigned)__builtin_popcountll(mask[i]);
     return count ? count : 1;
+}
+
+unsigned os_current_cpu(void) {
+    return (unsigned)sched_getcpu();
+}
+
+void os_leave_cpu(void) {
+    uint64_t allowed[64] = {0}, others[64];
+    unsigned cpu = os_current_cpu() % (64 * 64);
+    if (sys(sched_getaffinity, 0, sizeof allowed, allowed) < 0)
+        return;
+    memcpy(others, allowed, sizeof others);
+    others[cpu / 64] &= ~((uint64_t)1 << cpu % 64);
+    if (sys(sched_setaffinity, 0, sizeof others, others) == 0)
+        sys(sched_setaffinity, 0, sizeof allowed, allowed);
+}
+
+void os_become_background(void) {
+    sys(sched_setscheduler, 0, SCHED_BATCH, &(struct sched_param){0});
 }
 
 static size_t next_number(const char **text) {
