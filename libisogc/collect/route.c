@@ -19,6 +19,7 @@ static struct {
     bool no_tracking, no_snapshots, tracking, watching;
     unsigned failures; /* in a row */
     int last_unreadable;
+    int snapshot_error; /* until it has been announced, which waits until it matters */
 } routes;
 
 void route_forget(void) {
@@ -33,6 +34,12 @@ void route_give_up_tracking(int error) {
         EMIT(notice, .notice = NOTICE_NO_TRACKING, .value = (uint64_t)-error);
     routes.no_tracking = true;
     routes.failures = 0;
+}
+
+void route_give_up_snapshots(int error) {
+    if (!routes.no_snapshots)
+        routes.snapshot_error = error;
+    routes.no_snapshots = true;
 }
 
 static void report_unreadable(int error) {
@@ -58,6 +65,10 @@ static unsigned choose(void) {
             route_give_up_tracking(error);
     }
     bool no_snapshots = routes.no_snapshots || peek(client.host) || peek(client.has_links);
+    if (!routes.tracking && routes.snapshot_error) {
+        EMIT(notice, .notice = NOTICE_NO_SNAPSHOT, .value = (uint64_t)-routes.snapshot_error);
+        routes.snapshot_error = 0;
+    }
     return routes.tracking ? ROUTE_TRACKING : no_snapshots ? ROUTE_STOP : ROUTE_SNAPSHOT;
 }
 
@@ -84,8 +95,7 @@ void route_failed(unsigned route, int error) {
     if (route == ROUTE_TRACKING && give_up) {
         route_give_up_tracking(error);
     } else if (route == ROUTE_SNAPSHOT && (give_up || error == -EPERM || error == -ENOMEM)) {
-        routes.no_snapshots = true;
-        EMIT(notice, .notice = NOTICE_NO_SNAPSHOT, .value = (uint64_t)-error);
+        route_give_up_snapshots(error);
     } else {
         report_unreadable(error);
     }

@@ -14,5 +14,7 @@ void route_failed(unsigned route, int error);
 void route_forget(void);
 /* The program wants userfaultfd for itself. */
 void route_give_up_tracking(int error);
+/* The program would meet a hidden child, or keeps memory from one. The errno is for the notice. */
+void route_give_up_snapshots(int error);
 
 #endif

@@ -127,6 +127,8 @@ static void on_interrupt(Interruption *interruption) {
     poke(thread->context, outer);
     assist_rest(thread, start);
     thread->resumed_cpu_ns = thread_cpu_ns();
+    if (registered)
+        interrupt_finish_call(interruption);
 }
 
 void *thread_stop_now(void *result) {

@@ -84,7 +84,7 @@ WAITING(cnd_wait) WAITING(cnd_timedwait)
 
 PARKED(pthread_barrier_wait) PARKED(semop) PARKED(semtimedop) PARKED(aio_suspend)
 PARKED(connect) PARKED(flock) PARKED(lockf) PARKED(lockf64) PARKED(tcdrain)
-PARKED(wait) PARKED(waitpid) PARKED(waitid) PARKED(wait3) PARKED(wait4)
+PARKED(wait)
 PARKED(fsync) PARKED(fdatasync) PARKED(msync) PARKED(sync) PARKED(syncfs) PARKED(sync_file_range)
 PARKED(fallocate) PARKED(fallocate64) PARKED(posix_fallocate) PARKED(posix_fallocate64)
 PARKED(pread) PARKED(pread64) PARKED(preadv) PARKED(preadv64) PARKED(__pread_chk) PARKED(__pread64_chk)

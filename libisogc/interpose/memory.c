@@ -18,15 +18,20 @@ static long without_our_hint(long address, long flags) {
     return ours && !(flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) ? 0 : address;
 }
 
-WRAPPER(mmap) {
-    a = without_our_hint(a, d);
-    return CALL_REAL(mmap);
+void memory_before_mapping(Address start, size_t bytes, long flags) {
+    if (flags & MAP_FIXED)
+        memory_before_protecting(start, bytes, PROT_NONE);
 }
 
-WRAPPER(mmap64) {
-    a = without_our_hint(a, d);
-    return CALL_REAL(mmap64);
-}
+#define MAPS(name)                                                                                 \
+    WRAPPER(name) {                                                                                \
+        a = without_our_hint(a, d);                                                                \
+        memory_before_mapping((Address)a, (size_t)b, d);                                           \
+        return CALL_REAL(name);                                                                    \
+    }
+
+MAPS(mmap);
+MAPS(mmap64);
 
 static void guard_spans(void *argument) {
     const Range *pages = argument;
@@ -54,6 +59,20 @@ WRAPPER(mprotect) {
 WRAPPER(pkey_mprotect) {
     memory_before_protecting((Address)a, (size_t)b, PROT_NONE);
     return CALL_REAL(pkey_mprotect);
+}
+
+/* A snapshot would show no pointers in memory that a child does not inherit. */
+void memory_before_advising(Address start, size_t bytes, int advice) {
+    bool withholds = advice == MADV_DONTFORK || advice == MADV_WIPEONFORK;
+    if (withholds && heap_holds(start))
+        process_forgo_snapshots();
+    if (withholds || advice == ADVICE_INSTALL_GUARD)
+        memory_before_protecting(start, bytes, PROT_NONE);
+}
+
+WRAPPER(madvise) {
+    memory_before_advising((Address)a, (size_t)b, (int)c);
+    return CALL_REAL(madvise);
 }
 
 typedef struct {

@@ -5,15 +5,18 @@
 #include <sched.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "libisogc/collect/background.h"
 #include "libisogc/collect/cycle.h"
 #include "libisogc/collect/lifecycle.h"
+#include "libisogc/collect/route.h"
 #include "libisogc/collect/snapshot.h"
 #include "libisogc/collect/worker.h"
 #include "libisogc/interpose/blocking.h"
 #include "libisogc/os/descriptors.h"
+#include "libisogc/telemetry/telemetry.h"
 
 static void open_proc(void *unused) {
     (void)unused;
@@ -43,7 +46,7 @@ WRAPPER(prctl) {
     return CALL_REAL(prctl);
 }
 
-void process_become_single_threaded(void) {
+static void become_single_threaded(void) {
     process_before_losing_access();
     if (local.thread && worker_is_ours())
         background_stop();
@@ -54,21 +57,59 @@ void process_allow_threads(void) {
         background_allow();
 }
 
-#define NEEDS_ONE_THREAD(name)                                                                     \
+static void drop_cycle(void *unused) {
+    (void)unused;
+    cycle_drop(false);
+}
+
+static void forgo_snapshots(void *done) {
+    if (peek(shared->gauges.route) == ROUTE_SNAPSHOT)
+        cycle_drop(false);
+    route_give_up_snapshots(-EBUSY);
+    poke(*(_Atomic bool *)done, true);
+}
+
+void process_forgo_snapshots(void) {
+    static _Atomic bool done;
+    if (!peek(done))
+        lifecycle_exclusively(forgo_snapshots, &done);
+}
+
+/* Debuggers ask for children of every kind. */
+void process_before_waiting(bool for_any, long options) {
+    if (for_any && (unsigned)options & (__WALL | __WCLONE))
+        process_forgo_snapshots();
+}
+
+#define WAITS_FOR_CHILD(name, for_any, options)                                                    \
     WRAPPER(name) {                                                                                \
-        process_become_single_threaded();                                                          \
+        process_before_waiting(for_any, options);                                                  \
+        return CALL_PARKED(name);                                                                  \
+    }
+
+WAITS_FOR_CHILD(waitpid, (int)a <= 0, c);
+WAITS_FOR_CHILD(wait3, true, b);
+WAITS_FOR_CHILD(wait4, (int)a <= 0, c);
+WAITS_FOR_CHILD(waitid, (int)a == P_ALL || (int)a == P_PGID, d);
+
+/* A hidden child would be the first process of a new pid namespace, and take it along as it ends.
+ */
+void process_before_changing_namespace(bool joins, long flags) {
+    if (flags & CLONE_NEWPID || (joins && !(int)flags))
+        process_forgo_snapshots();
+    become_single_threaded();
+}
+
+#define CHANGES_NAMESPACE(name, joins, flags)                                                      \
+    WRAPPER(name) {                                                                                \
+        process_before_changing_namespace(joins, flags);                                           \
         long result = CALL_REAL(name);                                                             \
         process_allow_threads();                                                                   \
         return result;                                                                             \
     }
 
-NEEDS_ONE_THREAD(unshare)
-NEEDS_ONE_THREAD(setns)
-
-static void drop_cycle(void *unused) {
-    (void)unused;
-    cycle_drop(false);
-}
+CHANGES_NAMESPACE(unshare, false, a);
+CHANGES_NAMESPACE(setns, true, b);
 
 /* The next program would inherit a hidden child, and be told of its end. */
 void process_before_exec(void) {

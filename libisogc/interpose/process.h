@@ -9,14 +9,21 @@
 
 /* Before the process may lose the right or the way to open /proc. */
 void process_before_losing_access(void);
-/* Around calls that the kernel allows only to a process with one thread. */
-void process_become_single_threaded(void);
+/* Around unshare and setns, which the kernel allows only to a process with one thread. */
+void process_before_changing_namespace(bool joins, long flags);
 void process_allow_threads(void);
 /* Around exec. */
 void process_before_exec(void);
 
-/* Before the program changes the protection of these pages. */
+/* Before the program does what a hidden child would spoil, or be misled by. */
+void process_forgo_snapshots(void);
+/* Before it waits for one child, or for any. */
+void process_before_waiting(bool for_any, long options);
+
+/* Before the program changes the protection of these pages, maps over them, or gives advice. */
 void memory_before_protecting(Address start, size_t bytes, int protection);
+void memory_before_mapping(Address start, size_t bytes, long flags);
+void memory_before_advising(Address start, size_t bytes, int advice);
 /* Before it registers memory with a userfaultfd of its own. */
 void memory_before_userfault(void);
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "libisogc/collect/lifecycle.h"
 #include "libisogc/collect/worker.h"
 #include "libisogc/collect/world.h"
 #include "libisogc/interpose/blocking.h"
@@ -134,8 +135,18 @@ WRAPPER(signalfd) {
     return CALL_REAL(signalfd);
 }
 
+/* What SIGSTKSZ was for decades. MINSIGSTKSZ was less than a signal's frame takes today. */
+#define ROOMY_SIGNAL_STACK (8 * KIB)
+
+static void avoid_signal_stacks(void *unused) {
+    (void)unused;
+    interrupt_avoid_signal_stacks();
+}
+
 WRAPPER(sigaltstack) {
     const stack_t *stack = (const stack_t *)a;
+    if (stack && !(stack->ss_flags & SS_DISABLE) && stack->ss_size < ROOMY_SIGNAL_STACK)
+        lifecycle_exclusively(avoid_signal_stacks, NULL);
     long result = CALL_REAL(sigaltstack);
     if ((int)result == 0 && stack && local.thread)
         pin_set(PIN_SIGNAL_STACK, local.thread->number, 0,

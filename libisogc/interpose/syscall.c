@@ -89,9 +89,18 @@ static bool prepare(long number, long *argument, sigset_t *set) {
         if ((unsigned)argument[1] == UFFDIO_REGISTER)
             memory_before_userfault();
         break;
+    case SYS_mmap:
+        memory_before_mapping((Address)argument[0], (size_t)argument[1], argument[3]);
+        break;
+    case SYS_madvise:
+        memory_before_advising((Address)argument[0], (size_t)argument[1], (int)argument[2]);
+        break;
+    case SYS_wait4:
+        process_before_waiting((int)argument[0] <= 0, argument[2]);
+        break;
     case SYS_unshare:
     case SYS_setns:
-        process_become_single_threaded();
+        process_before_changing_namespace(number == SYS_setns, argument[number == SYS_setns]);
         break;
     case SYS_setuid:
     case SYS_setresuid:

@@ -19,6 +19,9 @@ bool memory_release(Range pages) {
 
 void memory_make_writable(Range pages) {
     sys(mprotect, pages.start, range_bytes(pages), READ_WRITE);
+    sys(madvise, pages.start, range_bytes(pages), ADVICE_REMOVE_GUARD);
+    sys(madvise, pages.start, range_bytes(pages), MADV_DOFORK);
+    sys(madvise, pages.start, range_bytes(pages), MADV_KEEPONFORK);
 }
 
 bool region_reach(Region *region, Address end) {

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -79,6 +80,7 @@ typedef struct {
 
 enum { HAS_RESTORER = 0x04000000, OUR_MARK = 0x150c };
 
+static _Atomic bool avoids_signal_stacks;
 static void (*our_handler)(Interruption *);
 static void (*glibc_handler)(int, siginfo_t *, void *);
 
@@ -100,7 +102,7 @@ static void on_signal(int number, siginfo_t *info, void *frame) {
         return;
     }
     const greg_t *registers = ((ucontext_t *)frame)->uc_mcontext.gregs;
-    Interruption interruption = {.token = info->si_ptr};
+    Interruption interruption = {.token = info->si_ptr, .frame = frame};
     Context *context = &interruption.context;
     context->pc = (Address)registers[REG_RIP];
     context->sp = (Address)registers[REG_RSP];
@@ -117,13 +119,51 @@ void interrupt_install(void (*handler)(Interruption *)) {
     /* glibc installs its handler when the first thread is made, which may be after we did. */
     KernelAction action = {0};
     sys(rt_sigaction, INTERRUPT_SIGNAL, NULL, &action, sizeof action.mask);
-    if (action.handler == on_signal)
+    unsigned long flags =
+        SA_SIGINFO | SA_RESTART | HAS_RESTORER | (peek(avoids_signal_stacks) ? 0 : SA_ONSTACK);
+    if (action.handler == on_signal && action.flags == flags)
         return;
     our_handler = handler;
-    glibc_handler = action.handler;
-    action = (KernelAction){on_signal, SA_SIGINFO | SA_RESTART | SA_ONSTACK | HAS_RESTORER,
-                            return_from_interrupt, UINT64_MAX};
+    if (action.handler != on_signal)
+        glibc_handler = action.handler;
+    action = (KernelAction){on_signal, flags, return_from_interrupt, UINT64_MAX};
     sys(rt_sigaction, INTERRUPT_SIGNAL, &action, NULL, sizeof action.mask);
+}
+
+void interrupt_avoid_signal_stacks(void) {
+    poke(avoids_signal_stacks, true);
+    if (our_handler)
+        interrupt_install(our_handler);
+}
+
+/* The kernel does not say which call it was. The instruction before it does. */
+static bool was_loaded(Address after_call, const char *code, size_t bytes) {
+    return after_call % PAGE_BYTES >= bytes &&
+           memcmp((const void *)(after_call - bytes), code, bytes) == 0;
+}
+
+void interrupt_finish_call(const Interruption *interruption) {
+    ucontext_t *frame = interruption->frame;
+    greg_t *registers = frame->uc_mcontext.gregs;
+    Address pc = interruption->context.pc;
+    if (registers[REG_RAX] != -EINTR || (Address)registers[REG_RCX] != pc)
+        return;
+    bool reads = was_loaded(pc, "\x31\xc0\x0f\x05", 4);
+    int fd = (int)registers[REG_RDI];
+    struct timeval timeout = {0};
+    if ((!reads && !was_loaded(pc, "\xb8\x01\0\0\0\x0f\x05", 7)) ||
+        sys(getsockopt, fd, SOL_SOCKET, reads ? SO_RCVTIMEO : SO_SNDTIMEO, &timeout,
+            &(socklen_t){sizeof timeout}) != 0 ||
+        (!timeout.tv_sec && !timeout.tv_usec))
+        return;
+    int saved_errno = errno;
+    void *buffer = (void *)registers[REG_RSI];
+    size_t bytes = (size_t)registers[REG_RDX];
+    signals_restore(*(const uint64_t *)&frame->uc_sigmask);
+    /* These are the wrappers, which park the thread. */
+    long result = reads ? read(fd, buffer, bytes) : write(fd, buffer, bytes);
+    registers[REG_RAX] = result < 0 ? -errno : result;
+    errno = saved_errno;
 }
 
 int interrupt_send(int tid, void *token) {

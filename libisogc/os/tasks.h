@@ -25,6 +25,7 @@ typedef struct {
     Context context;      /* of the interrupted code; the rest is in the signal's frame */
     uint64_t fingerprint; /* of all its general registers */
     bool in_system_call;
+    void *frame; /* the kernel's */
 } Interruption;
 
 /* The handler runs with every signal blocked. Cheap when it is installed already. */
@@ -32,6 +33,11 @@ void interrupt_install(void (*handler)(Interruption *));
 int interrupt_send(int tid, void *token);
 /* Lets the handler run, if the signal is on its way to this thread. */
 void interrupt_receive(void);
+/* From now on the handler runs on the thread's own stack, since some signal stack is too small. */
+void interrupt_avoid_signal_stacks(void);
+/* Last in the handler. The kernel does not restart a read or write of a socket with a timeout, and
+ * a stream makes those out of our sight. So the call is made again from here, parked. */
+void interrupt_finish_call(const Interruption *interruption);
 
 /* Each returns the mask to restore. */
 uint64_t signals_block_all(void);
