@@ -1,0 +1,74 @@
+"""The cases of tests/programs: correct C programs that keep pointers in awkward places."""
+import os
+import re
+
+import pytest
+
+from conftest import LIBISOGC
+from programs import EVERYTHING, PROGRAMS, cases_of, check_passes, on_route, preloaded, run
+
+CASES = [(program, case)
+         for program in ("mappings", "storage", "shapes", "kernel", "stacks", "threads", "signals",
+                         "processes", "stubborn", "memory", "second_allocator")
+         for case in cases_of(program) if not case.startswith("limited_heap")]
+
+# The ordinary suite runs every case on the two main routes, and these on the others too.
+ON_EVERY_ROUTE = {"anonymous", "protected", "shared_anonymous", "private_file", "not_inherited",
+                  "thread_local", "disguised_pointers_are_not_seen", "one_that_never_allocates",
+                  "running_on_a_nested_stack", "no_wait_ends_early", "closing_takes_effect_at_once",
+                  "closing_every_descriptor", "dequeued_nodes", "dropping_privileges"}
+# Under stress there is no allowance, and each cycle gives a verdict on what is hidden just then.
+NOT_UNDER_STRESS = {"hidden_within_the_allowance", "freeing_a_lost_object_stands_down",
+                    "resizing_a_lost_object_stands_down"}
+
+
+def combinations():
+    for program, case in CASES:
+        for route in "tracking", "snapshot", "old", "stop":
+            needs_tracking = case == "own_userfaultfd" and route != "tracking"
+            if not needs_tracking and (EVERYTHING or route in ("tracking", "snapshot")
+                                       or case in ON_EVERY_ROUTE):
+                yield program, case, route, 0
+        if EVERYTHING and case not in NOT_UNDER_STRESS:
+            yield program, case, "tracking", 1
+
+
+@pytest.mark.parametrize("program, case, route, stress", list(combinations()))
+def test_case(program, case, route, stress, tmp_path):
+    check_passes([*preloaded(route, ISOGC_STRESS=stress), PROGRAMS / program, case], cwd=tmp_path)
+
+
+@pytest.mark.parametrize("route", ["tracking", "snapshot", "stop"])
+@pytest.mark.parametrize("case", [case for case in cases_of("memory") if "limited_heap" in case])
+def test_max_heap(case, route):
+    check_passes([*preloaded(route, ISOGC_MAX_HEAP="160M"), PROGRAMS / "memory", case])
+
+
+@pytest.mark.parametrize("route", ["tracking", "snapshot"])
+def test_the_pacer_keeps_under_a_cgroup_limit(route):
+    """The limit is shown to the program in a mount namespace of its own, at the top of either kind
+    of hierarchy as in a container. So the test changes no cgroup of the host."""
+    if run(["unshare", "--map-root-user", "--mount", "true"]).returncode:
+        pytest.skip("cannot make a mount namespace")
+    script = f"""mount -t tmpfs none /sys/fs/cgroup && cd /sys/fs/cgroup && mkdir memory &&
+                 echo {160 << 20} | tee memory.max > memory/memory.limit_in_bytes && exec "$@" """
+    check_passes(["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh",
+                  *preloaded(route), PROGRAMS / "memory", "limited_heap_is_paced"])
+
+
+@pytest.mark.parametrize("route", ["tracking", "snapshot"])
+def test_under_gdb(route):
+    result = run([*on_route(route), "gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off",
+                  "-ex", f"set environment LD_PRELOAD {LIBISOGC}", "-ex", "break check_treasures",
+                  "-ex", "run", "-ex", "backtrace", "-ex", "continue",
+                  "--args", PROGRAMS / "signals", "plain"], env={**os.environ, "TEST_ROUTE": route})
+    assert re.search(r"#\d+ .* main ", result.stdout), result
+    assert "passed\n" in result.stdout and "exited normally" in result.stdout, result
+    assert "received signal" not in result.stdout and "fork" not in result.stdout
+
+
+@pytest.mark.parametrize("route", ["tracking", "snapshot"])
+def test_under_strace(route, tmp_path):
+    check_passes(["strace", "-f", "-o", tmp_path / "trace", *preloaded(route),
+                  PROGRAMS / "signals", "plain"])
+    assert "+++ exited with 0 +++" in (tmp_path / "trace").read_text()

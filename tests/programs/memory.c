@@ -1,0 +1,84 @@
+/* Giving memory back, and living within a limit. The limited_ cases run under one of 160 MiB. */
+#include "tests/programs/harness.h"
+
+static void **volatile list;
+
+/* Returns how much it got. */
+static NOINLINE size_t grow(size_t bytes) {
+    size_t got = 0;
+    for (void **node; got < bytes && (node = malloc(OBJECT_BYTES)); got += OBJECT_BYTES) {
+        memset(node, 1, OBJECT_BYTES);
+        *node = list;
+        list = node;
+    }
+    return got;
+}
+
+/* Node by node, so that a stale pointer to one keeps only that one. */
+static NOINLINE void let_go(bool by_freeing) {
+    while (list) {
+        void **node = list;
+        list = *node;
+        *node = NULL;
+        if (by_freeing)
+            free(node);
+    }
+}
+
+static void spike_then_idle(bool by_freeing) {
+    size_t before = resident_bytes();
+    CHECK(grow(200 * MIB) >= 200 * MIB && resident_bytes() > before + 160 * MIB);
+    let_go(by_freeing);
+    /* Reading the RSS allocates a little, so it is seldom done. */
+    for (int seconds = 0; resident_bytes() > before + 40 * MIB; seconds++, sleep(1))
+        if (seconds == 40)
+            fail("RSS stays at %zu MiB, from %zu", resident_bytes() / MIB, before / MIB);
+}
+
+CASE(falls_after_a_spike_is_freed) {
+    spike_then_idle(true);
+}
+
+CASE(falls_after_a_spike_is_lost) {
+    spike_then_idle(false);
+}
+
+FRESH_CASE(falls_after_big_buffers_are_freed) {
+    size_t before = resident_bytes();
+    free(memset(malloc(200 * MIB), 1, 200 * MIB));
+    for (int seconds = 0; resident_bytes() > before + 40 * MIB; seconds++, sleep(1))
+        CHECK(seconds < 40);
+}
+
+CASE(falls_after_a_spike_while_busy) {
+    size_t before = resident_bytes();
+    grow(200 * MIB);
+    let_go(false);
+    for (int round = 0; resident_bytes() > before + 60 * MIB; round++, leak(10 * MIB))
+        CHECK(round < 1000);
+}
+
+/* Left to itself the heap would grow to twice what is live. */
+CASE(limited_heap_is_paced) {
+    CHECK(grow(70 * MIB) >= 70 * MIB);
+    size_t peak = 0;
+    for (int i = 0; i < 200; i++, leak(2 * MIB))
+        peak = resident_bytes() > peak ? resident_bytes() : peak;
+    /* ISOGC_MAX_HEAP leaves out the tables beside the heap. */
+    if (peak > (getenv("ISOGC_MAX_HEAP") ? 176 : 160) * MIB)
+        fail("RSS reached %zu MiB", peak / MIB);
+}
+
+CASE(limited_heap_collects_then_returns_null) {
+    static void *volatile slots[TREASURES];
+    bury(slots);
+    for (int round = 0; round < 2; round++) {
+        errno = 0;
+        size_t got = grow(GIB);
+        CHECK(errno == ENOMEM && got > 110 * MIB && got < 160 * MIB);
+        CHECK(!calloc(1, 50 * MIB) && !realloc(slots[0], 50 * MIB));
+        let_go(false);
+    }
+    CHECK(malloc(100 * MIB));
+    check_treasures();
+}
