@@ -17,7 +17,7 @@
 #include "libisogc/telemetry/telemetry.h"
 
 #define POLL_BYTES (64 * KIB)
-#define PRESSED_POLL_BYTES (2 * KIB)
+#define PRESSED_POLL_BYTES (4 * KIB)
 #define REPORT_BYTES (256 * KIB)
 #define EVENT_SPAN_NS (10 * MILLISECOND)
 /* A cycle older than this is being advanced only at rare waits, so each does more. */
@@ -72,10 +72,14 @@ static void count_slice(Thread *thread, uint64_t start, uint64_t paused_ns, unsi
 }
 
 void assist_rest(Thread *thread, uint64_t since_ns) {
-    uint64_t now = now_ns(), owed = excess(peek(thread->rest_until_ns), since_ns);
+    uint64_t now = now_ns(), lost = now - since_ns, until = peek(thread->rest_until_ns);
     Pressure pressure = schedule_lag(0) >= LAG_PAST_GOAL ? PRESSURE_MOST : cycle_pressure();
-    poke(thread->rest_until_ns,
-         now + least(owed, MILLISECOND) + pacer_rest_ns(now - since_ns, pressure));
+    pacer_note_loss(&thread->losses, now, lost);
+    if (pressure == PRESSURE_HALF || (!pressure && !schedule_is_marking_globally()))
+        until = most(until, now + pacer_burst_rest_ns(&thread->losses, lost));
+    else
+        until = now + least(excess(until, since_ns), MILLISECOND) + pacer_rest_ns(lost, pressure);
+    poke(thread->rest_until_ns, until);
 }
 
 /* Returns false if this thread cannot work for the collector just now. */
@@ -155,7 +159,10 @@ size_t assist_poll(Thread *thread, size_t allocated, size_t incoming, bool may_s
         if (cycle_is_active() && !background_is_working(now))
             background_wake();
     }
-    return cycle_pressure() ? PRESSED_POLL_BYTES : thread->poll_bytes;
+    /* A short rest must not last until the next ordinary poll. */
+    bool pressed = cycle_is_active() && peek(thread->rest_until_ns) - now < MILLISECOND;
+    return pressed || cycle_pressure() == PRESSURE_MOST ? least(PRESSED_POLL_BYTES, thread->poll_bytes)
+                                                        : thread->poll_bytes;
 }
 
 void assist_before_waiting(Thread *thread) {

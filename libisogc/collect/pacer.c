@@ -58,6 +58,28 @@ uint64_t pacer_rest_ns(uint64_t lost_ns, Pressure pressure) {
     return pressure == PRESSURE_MOST ? lost_ns / 2 : lost_ns + lost_ns / 8;
 }
 
+void pacer_note_loss(Losses *losses, uint64_t now, uint64_t lost_ns) {
+    uint64_t ms = now / MILLISECOND;
+    for (uint64_t old = most(losses->newest_ms, excess(ms, LOSS_BINS)); old < ms;)
+        losses->lost_ns[++old % LOSS_BINS] = 0;
+    losses->newest_ms = ms;
+    losses->lost_ns[ms % LOSS_BINS] += (uint32_t)least(lost_ns, MILLISECOND);
+}
+
+#define BURST_NS (4400 * MICROSECOND)
+#define BURST_LEFT_TO_RESTART_NS (1500 * MICROSECOND)
+
+uint64_t pacer_burst_rest_ns(const Losses *losses, uint64_t lost_ns) {
+    uint64_t recent = 0, rest_ms = 0;
+    for (size_t i = 0; i < LOSS_BINS; i++)
+        recent += losses->lost_ns[i];
+    if (recent < BURST_NS)
+        return least(lost_ns, MILLISECOND) / 4;
+    while (recent > BURST_LEFT_TO_RESTART_NS)
+        recent -= losses->lost_ns[(losses->newest_ms + ++rest_ms) % LOSS_BINS];
+    return rest_ms * MILLISECOND;
+}
+
 size_t pacer_nursery(size_t nursery, Yield yield) {
     /* The page-table scan grows with the heap, so the nursery must too. */
     size_t smallest = most(LEAST_NURSERY, yield.live / 32);

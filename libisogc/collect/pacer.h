@@ -48,6 +48,20 @@ bool pacer_round_shrank(size_t pages, size_t previous_pages, Pressure pressure);
 /* How long a thread runs undisturbed after losing this much time to the collector. */
 uint64_t pacer_rest_ns(uint64_t lost_ns, Pressure pressure);
 
+/* The time that one thread has lost in each of the last few milliseconds. It starts as zeros. */
+enum { LOSS_BINS = 11 };
+
+typedef struct {
+    uint64_t newest_ms;
+    uint32_t lost_ns[LOSS_BINS];
+} Losses;
+
+void pacer_note_loss(Losses *losses, uint64_t now, uint64_t lost_ns);
+/* The same as pacer_rest_ns, for the end of a cycle. Markers that only keep level with a program
+ * chase its new objects for ever, and publish them all. So the thread is held back hard for a few
+ * milliseconds and then left alone, which leaves it the same share of any ten. */
+uint64_t pacer_burst_rest_ns(const Losses *losses, uint64_t lost_ns);
+
 /* What a private-scope cycle found. */
 typedef struct {
     size_t young;    /* bytes allocated since the cycle before */

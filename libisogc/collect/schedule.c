@@ -208,6 +208,10 @@ Lag schedule_lag(size_t incoming) {
                : LAG_NONE;
 }
 
+bool schedule_is_marking_globally(void) {
+    return peek(plan.marking) && peek(plan.marking_globally);
+}
+
 size_t schedule_idle_allowed(void) {
     size_t used = heap_used_bytes();
     size_t allowed = most(LEAST_IDLE_ALLOWED + peek(plan.nursery), used);

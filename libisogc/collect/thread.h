@@ -14,6 +14,7 @@
 #ifndef ISOGC_COLLECT_THREAD_H
 #define ISOGC_COLLECT_THREAD_H
 
+#include "libisogc/collect/pacer.h"
 #include "libisogc/heap/cache.h"
 
 typedef enum { THREAD_RUNNING, THREAD_SIGNALLED, THREAD_PARKED, THREAD_HELD } ThreadState;
@@ -62,6 +63,7 @@ typedef struct Thread {
     bool samples_by_bytes;
     uint64_t random, poll_bytes;
     uint64_t counted_bytes, unreported_bytes; /* allocated before the countdown started */
+    Losses losses;
     AssistSum assists;
     Request *request;
 
