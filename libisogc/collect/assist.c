@@ -38,7 +38,7 @@ static void run_slice(Marker *marker, void *argument) {
     cycle_start_if_due(slice->incoming, slice->waiting);
     do
         slice->worked |= cycle_work(marker, deadline);
-    while (slice->holds_back && cycle_pressure() && now_ns() < deadline);
+    while (slice->holds_back && (cycle_pressure() || cycle_is_ending()) && now_ns() < deadline);
     /* It could not leave yet anyway. */
     if (world_is_stopped() && world_has_spare_cpus())
         pause_help(marker);
@@ -75,8 +75,8 @@ void assist_rest(Thread *thread, uint64_t since_ns) {
     uint64_t now = now_ns(), lost = now - since_ns, until = peek(thread->rest_until_ns);
     Pressure pressure = schedule_lag(0) >= LAG_PAST_GOAL ? PRESSURE_MOST : cycle_pressure();
     pacer_note_loss(&thread->losses, now, lost);
-    if (pressure == PRESSURE_HALF || (!pressure && !schedule_is_marking_globally()))
-        until = most(until, now + pacer_burst_rest_ns(&thread->losses, lost));
+    if (cycle_is_ending() && pacer_may_burst(&thread->losses))
+        until = now + least(lost, MILLISECOND) / 6;
     else
         until = now + least(excess(until, since_ns), MILLISECOND) + pacer_rest_ns(lost, pressure);
     poke(thread->rest_until_ns, until);
@@ -110,9 +110,9 @@ static bool should_assist(Thread *thread, uint64_t now, size_t incoming) {
     if (!cycle_is_active())
         return now >= peek(thread->rest_until_ns) && schedule_due(now, incoming, false, &start);
     Lag lag = schedule_lag(incoming);
-    return lag == LAG_RUNAWAY ||
-           (now >= peek(thread->rest_until_ns) &&
-            (lag != LAG_NONE || cycle_pressure() || !background_is_working(now)));
+    return lag == LAG_RUNAWAY || (now >= peek(thread->rest_until_ns) &&
+                                  (lag != LAG_NONE || cycle_pressure() || cycle_is_ending() ||
+                                   !background_is_working(now)));
 }
 
 static void help_allocation(Thread *thread, uint64_t now, size_t incoming) {
@@ -161,8 +161,9 @@ size_t assist_poll(Thread *thread, size_t allocated, size_t incoming, bool may_s
     }
     /* A short rest must not last until the next ordinary poll. */
     bool pressed = cycle_is_active() && peek(thread->rest_until_ns) - now < MILLISECOND;
-    return pressed || cycle_pressure() == PRESSURE_MOST ? least(PRESSED_POLL_BYTES, thread->poll_bytes)
-                                                        : thread->poll_bytes;
+    return pressed || cycle_pressure() == PRESSURE_MOST
+               ? least(PRESSED_POLL_BYTES, thread->poll_bytes)
+               : thread->poll_bytes;
 }
 
 void assist_before_waiting(Thread *thread) {

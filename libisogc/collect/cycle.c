@@ -45,7 +45,7 @@ typedef enum {
 static struct {
     Lock driver; /* guards the rest; the atomic fields are also read as hints */
     _Atomic Step step;
-    _Atomic bool deleting, reprieving, in_snapshot;
+    _Atomic bool ending, deleting, reprieving, in_snapshot;
     _Atomic Pressure pressure;
     _Atomic uint64_t started, worked_ns;
     Cycle cycle, deleted;
@@ -80,6 +80,7 @@ static void start_round(void) {
 
 static void leave_cycle(void) {
     poke(state.pressure, PRESSURE_NONE);
+    poke(state.ending, false);
     poke(state.in_snapshot, false);
     go_to(STEP_IDLE);
     show_phase(PHASE_IDLE);
@@ -126,6 +127,7 @@ static void start(Start due) {
     if (cycle->route == ROUTE_SNAPSHOT)
         roots_find_uncaptured();
     show_phase(PHASE_MARK);
+    poke(state.ending, cycle->scope == SCOPE_PRIVATE);
     go_to(cycle->route == ROUTE_TRACKING ? STEP_WATCH_ROOTS : STEP_PAUSE);
 }
 
@@ -175,6 +177,8 @@ static void rescue_or_pause(bool shrank) {
     /* While the program is building something, a pause would find about as much as that round did.
      */
     bool little_new = cycle->last_round_objects <= pacer_object_limit(cycle->convergence.budget_ns);
+    poke(state.ending, cycle->last_round_pages <= 2 * limit &&
+                           cycle->last_round_objects <= 6 * pacer_object_limit(settings.pause_ns));
     if (cycle->collector == COLLECTOR_BASIC ||
         (few_pages && (little_new || cycle->collector == COLLECTOR_BD))) {
         go_to(STEP_PAUSE);
@@ -379,6 +383,10 @@ bool cycle_is_active(void) {
 
 Pressure cycle_pressure(void) {
     return peek(state.pressure);
+}
+
+bool cycle_is_ending(void) {
+    return peek(state.ending);
 }
 
 uint64_t cycle_number(void) {

@@ -35,6 +35,7 @@ bool cycle_work(Marker *marker, uint64_t deadline_ns);
 
 bool cycle_is_active(void); /* marking or deleting */
 Pressure cycle_pressure(void);
+bool cycle_is_ending(void); /* a short push would get it to its verdict */
 uint64_t cycle_number(void);
 
 /* These need the heap closed, or a fork child. */

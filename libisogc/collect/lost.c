@@ -6,7 +6,7 @@
 #include "libisogc/telemetry/telemetry.h"
 
 static struct {
-    _Atomic size_t charged; /* to the allowance */
+    _Atomic int64_t charged; /* to the allowance */
     _Atomic size_t kept, judged;
     _Atomic unsigned stood_down; /* the notice that says why */
     _Atomic bool only_report;
@@ -42,8 +42,20 @@ static size_t charge_for(size_t slot_bytes) {
     return most(size_classes[class_for(slot_bytes) - 1].bytes, sizeof(void *));
 }
 
+/* Slots start zeroed, so the program asked for at least as far as it has written. That matters in
+ * the smallest classes, where the next one down may be half the size. */
+static size_t charge_for_object(Address object, size_t slot_bytes) {
+    size_t charge = charge_for(slot_bytes), written = slot_bytes - 1;
+    if (slot_bytes > EXACT_SLOTS_UP_TO || peek(span_at(span_of(object))->guarded))
+        return charge;
+    while (written > charge && !((const uint8_t *)object)[written - 1])
+        written--;
+    return written;
+}
+
 size_t lost_allowance_left(void) {
-    return settings.stress ? 0 : excess(ALLOWANCE_BYTES, peek(lost.charged));
+    int64_t charged = peek(lost.charged);
+    return settings.stress ? 0 : excess(ALLOWANCE_BYTES, charged > 0 ? (size_t)charged : 0);
 }
 
 static bool may_spare(size_t bytes) {
@@ -68,7 +80,7 @@ static uint8_t judge(Address object, size_t bytes, uint8_t state) {
         tally(lost.judged, bytes);
     if (!spared)
         return STATE_FREE;
-    tally(lost.charged, charge_for(bytes));
+    tally(lost.charged, (int64_t)charge_for_object(object, bytes));
     tally(lost.kept, bytes);
     return recoloured(state, COLOUR_LOST) | FLAG_KEPT;
 }
@@ -86,6 +98,7 @@ size_t lost_kept_bytes(void) {
 }
 
 void lost_kept_is_freed(size_t bytes) {
-    tally(lost.charged, -charge_for(bytes));
+    /* The most that it can have been charged. */
+    tally(lost.charged, -(int64_t)(bytes > EXACT_SLOTS_UP_TO ? charge_for(bytes) : bytes - 1));
     tally(lost.kept, -bytes);
 }

@@ -53,9 +53,10 @@ bool pacer_round_shrank(size_t pages, size_t previous_pages, Pressure pressure) 
 }
 
 uint64_t pacer_rest_ns(uint64_t lost_ns, Pressure pressure) {
-    /* Time lost to the scheduler is not the collector's to repay. */
+    /* Time lost to the scheduler is not the collector's to repay. Under half pressure some of the
+     * half is saved for bursts. */
     lost_ns = least(lost_ns, 2 * MILLISECOND);
-    return pressure == PRESSURE_MOST ? lost_ns / 2 : lost_ns + lost_ns / 8;
+    return pressure == PRESSURE_MOST ? lost_ns / 2 : lost_ns + lost_ns / 8 * (1 + 2 * pressure);
 }
 
 void pacer_note_loss(Losses *losses, uint64_t now, uint64_t lost_ns) {
@@ -66,24 +67,17 @@ void pacer_note_loss(Losses *losses, uint64_t now, uint64_t lost_ns) {
     losses->lost_ns[ms % LOSS_BINS] += (uint32_t)least(lost_ns, MILLISECOND);
 }
 
-#define BURST_NS (4400 * MICROSECOND)
-#define BURST_LEFT_TO_RESTART_NS (1500 * MICROSECOND)
-
-uint64_t pacer_burst_rest_ns(const Losses *losses, uint64_t lost_ns) {
-    uint64_t recent = 0, rest_ms = 0;
+bool pacer_may_burst(const Losses *losses) {
+    uint64_t recent = 0;
     for (size_t i = 0; i < LOSS_BINS; i++)
         recent += losses->lost_ns[i];
-    if (recent < BURST_NS)
-        return least(lost_ns, MILLISECOND) / 4;
-    while (recent > BURST_LEFT_TO_RESTART_NS)
-        recent -= losses->lost_ns[(losses->newest_ms + ++rest_ms) % LOSS_BINS];
-    return rest_ms * MILLISECOND;
+    return recent < 4900 * MICROSECOND;
 }
 
 size_t pacer_nursery(size_t nursery, Yield yield) {
     /* The page-table scan grows with the heap, so the nursery must too. */
     size_t smallest = most(LEAST_NURSERY, yield.live / 32);
-    size_t largest = most(2 * smallest, yield.live / 8);
+    size_t largest = most(2 * smallest, yield.live / 8) / (yield.lingers ? 2 : 1);
     size_t died = excess(yield.young, yield.survived);
     if (yield.follow_up && !nursery)
         return died > yield.survived * 2 ? smallest : 0;

@@ -57,10 +57,9 @@ typedef struct {
 } Losses;
 
 void pacer_note_loss(Losses *losses, uint64_t now, uint64_t lost_ns);
-/* The same as pacer_rest_ns, for the end of a cycle. Markers that only keep level with a program
- * chase its new objects for ever, and publish them all. So the thread is held back hard for a few
- * milliseconds and then left alone, which leaves it the same share of any ten. */
-uint64_t pacer_burst_rest_ns(const Losses *losses, uint64_t lost_ns);
+/* Markers that only keep level with a program chase its new objects for ever. So near a cycle's end
+ * a thread is held back hard, for as long as that leaves it half of the last ten milliseconds. */
+bool pacer_may_burst(const Losses *losses);
 
 /* What a private-scope cycle found. */
 typedef struct {
@@ -68,6 +67,7 @@ typedef struct {
     size_t survived; /* bytes published */
     size_t work;     /* bytes scanned, with a charge for each page armed */
     size_t live;     /* by the last global cycle */
+    bool lingers;    /* its garbage waits for a second verdict, so takes twice the room */
     bool follow_up;  /* it ran to give a global cycle's suspects their second verdict */
 } Yield;
 

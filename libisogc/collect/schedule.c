@@ -208,10 +208,6 @@ Lag schedule_lag(size_t incoming) {
                : LAG_NONE;
 }
 
-bool schedule_is_marking_globally(void) {
-    return peek(plan.marking) && peek(plan.marking_globally);
-}
-
 size_t schedule_idle_allowed(void) {
     size_t used = heap_used_bytes();
     size_t allowed = most(LEAST_IDLE_ALLOWED + peek(plan.nursery), used);
@@ -275,7 +271,7 @@ void schedule_started(Cycle *cycle) {
     poke(plan.runway,
          global ? most(excess(peek(plan.goal), old_bytes(0)), peek(plan.headroom) / 4) : MIB / 4);
     /* The first cycle starts well past the goal, and so may one that a huge allocation triggers. */
-    poke(plan.slack, most(peek(plan.headroom) / 4 * 3, excess(old_bytes(0), peek(plan.goal)) * 2));
+    poke(plan.slack, most(peek(plan.headroom), excess(old_bytes(0), peek(plan.goal)) * 2));
     poke(plan.wants_trial, false);
     poke(plan.marking_globally, global);
     poke(plan.marking, true);
@@ -366,6 +362,7 @@ bool schedule_deleted(const Cycle *cycle, const Deletion *deletion) {
                     .survived = marked,
                     .work = marked + rescanned / 2 + cycle->armed_pages * PAGE_BYTES / 4,
                     .live = peek(plan.live),
+                    .lingers = deletion->suspect_bytes > 0,
                     .follow_up = cycle->follow_up}));
     }
     poke(plan.deleting, false);

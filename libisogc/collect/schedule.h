@@ -30,7 +30,6 @@ bool schedule_has_served(uint64_t ticket);
 typedef enum { LAG_NONE, LAG_BEHIND, LAG_PAST_GOAL, LAG_RUNAWAY } Lag;
 
 Lag schedule_lag(size_t incoming);
-bool schedule_is_marking_globally(void);
 /* How much free memory may stay backed. */
 size_t schedule_idle_allowed(void);
 /* Whether the heap is big enough to be worth a thread of ours. */
