@@ -39,6 +39,7 @@ static struct {
     _Atomic unsigned asked_trigger;
     size_t held_at_verdict, allocated_at_tick;
     uint64_t tick_ns;
+    bool was_busy; /* between the last two ticks */
 } plan;
 
 /* All that has been allocated and not freed by the program: it only falls when the program frees.
@@ -220,11 +221,13 @@ void schedule_tick(uint64_t now) {
     size_t allocated = peek(plan.allocated), lately = allocated - plan.allocated_at_tick;
     /* Keep only as much as the program has lately been getting through. */
     poke(plan.idle_allowed, plan.tick_ns ? MIB + 2 * lately : SIZE_MAX);
+    /* A cycle that ended after the burst may have marked before the program let go. */
     if (lately > MIB)
         poke(plan.idle_cycles, 0);
     else if (!peek(plan.idle_cycles) && plan.tick_ns &&
-             allocated - peek(plan.allocated_at_global) > MIB)
+             (plan.was_busy || allocated - peek(plan.allocated_at_global) > MIB))
         poke(plan.idle_cycles, 1);
+    plan.was_busy = lately > MIB;
     plan.allocated_at_tick = allocated;
     plan.tick_ns = now;
 }

@@ -110,7 +110,8 @@ static void add_character(Line *line, char character) {
 }
 
 static void add_text(Line *line, const char *text) {
-    for (; *text; text++)
+    /* A long one must leave room for the rest of the sentence. */
+    for (const char *end = text + strnlen(text, sizeof line->text / 2); text < end; text++)
         add_character(line, (char)(*text >= ' ' && *text <= '~' ? *text : '?'));
 }
 
