@@ -75,10 +75,15 @@ void assist_rest(Thread *thread, uint64_t since_ns) {
     uint64_t now = now_ns(), lost = now - since_ns, until = peek(thread->rest_until_ns);
     Pressure pressure = schedule_lag(0) >= LAG_PAST_GOAL ? PRESSURE_MOST : cycle_pressure();
     pacer_note_loss(&thread->losses, now, lost);
-    if (cycle_is_ending() && pacer_may_burst(&thread->losses))
+    uint64_t overdrawn = pacer_overdrawn_ns(&thread->losses);
+    /* Markers that only keep level with a program chase its new objects for ever. So near a verdict
+     * the thread is held back hard, for as long as it has time to its credit. */
+    if (cycle_is_ending() && !overdrawn)
         until = now + least(lost, MILLISECOND) / 6;
     else
         until = now + least(excess(until, since_ns), MILLISECOND) + pacer_rest_ns(lost, pressure);
+    if (pressure != PRESSURE_MOST)
+        until = most(until, now - now % MILLISECOND + overdrawn);
     poke(thread->rest_until_ns, until);
 }
 

@@ -67,11 +67,13 @@ void pacer_note_loss(Losses *losses, uint64_t now, uint64_t lost_ns) {
     losses->lost_ns[ms % LOSS_BINS] += (uint32_t)least(lost_ns, MILLISECOND);
 }
 
-bool pacer_may_burst(const Losses *losses) {
-    uint64_t recent = 0;
+uint64_t pacer_overdrawn_ns(const Losses *losses) {
+    uint64_t recent = 0, wait_ms = 0;
     for (size_t i = 0; i < LOSS_BINS; i++)
         recent += losses->lost_ns[i];
-    return recent < 4900 * MICROSECOND;
+    while (recent > 4900 * MICROSECOND)
+        recent -= losses->lost_ns[(losses->newest_ms + ++wait_ms) % LOSS_BINS];
+    return wait_ms * MILLISECOND;
 }
 
 size_t pacer_nursery(size_t nursery, Yield yield) {

@@ -57,9 +57,8 @@ typedef struct {
 } Losses;
 
 void pacer_note_loss(Losses *losses, uint64_t now, uint64_t lost_ns);
-/* Markers that only keep level with a program chase its new objects for ever. So near a cycle's end
- * a thread is held back hard, for as long as that leaves it half of the last ten milliseconds. */
-bool pacer_may_burst(const Losses *losses);
+/* How long until the thread has again had half of the last ten milliseconds to itself. */
+uint64_t pacer_overdrawn_ns(const Losses *losses);
 
 /* What a private-scope cycle found. */
 typedef struct {

@@ -197,7 +197,8 @@ Lag schedule_lag(size_t incoming) {
         return LAG_NONE;
     size_t marked = mark_totals().bytes - peek(plan.marked_at_start);
     /* A heap that has outgrown the plan with live data is no runaway. */
-    size_t growth = excess(marked, peek(plan.marking_globally) ? peek(plan.live) : 0);
+    size_t growth = peek(plan.marking_globally) ? excess(marked, peek(plan.live))
+                                                : marked + peek(plan.promoted);
     size_t slack = peek(plan.slack) + growth;
     size_t over = excess(old_bytes(incoming), peek(plan.goal) + growth);
     if (over > slack)
