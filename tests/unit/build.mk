@@ -1,0 +1,1 @@
+include $(sort $(wildcard tests/unit/*/build.mk))

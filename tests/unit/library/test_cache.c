@@ -1,0 +1,80 @@
+/* Threads' caches, and the spans behind them under contention. */
+#include "tests/unit/library/support.h"
+
+static Cache caches[THREADS];
+
+static void the_slot_freed_last_is_used_first(void **unused) {
+    Address a = take_object(caches, KIND_MALLOC, 48, peek(palette.young));
+    Address b = take_object(caches, KIND_MALLOC, 48, peek(palette.young));
+    give_object(caches, b);
+    give_object(caches, a);
+    assert_int_equal(take_object(caches, KIND_MALLOC, 48, peek(palette.young)), a);
+    give_object(caches, a);
+    cache_flush(caches);
+    assert_int_equal(blocks_taken_bytes(), 0);
+}
+
+static void there_is_storage_for_every_bin(void **unused) {
+    Cache *cache = &caches[1];
+    for (unsigned set = 0; set < BIN_SETS; set++) {
+        for (unsigned class = 1; class <= LAST_SLOT_CLASS; class ++) {
+            cache_make_room(cache, &cache->bins[set][class], class);
+            assert_false(bin_full(&cache->bins[set][class]));
+        }
+    }
+    assert_true(cache->slots_assigned <= CACHE_SLOTS);
+}
+
+static _Atomic Address exchange[3000];
+static _Atomic size_t clashes;
+static unsigned seed;
+
+/* An object holds its own address, and so shows whether it was handed out twice. */
+static void give_back(Cache *cache, Address object) {
+    if (!object)
+        return;
+    clashes += *(Address *)object != object;
+    *(Address *)object = 0;
+    give_object(cache, object);
+}
+
+static void *trade(void *number) {
+    Cache *cache = &caches[(size_t)number];
+    unsigned random = seed + (size_t)number;
+    cache->owner = (size_t)number + 1;
+    for (int step = 0; step < 30000; step++) {
+        size_t bytes = 1 + rand_r(&random) % (step % 4 ? 64 : 16 * KIB);
+        Address object =
+            take_object(cache, step % 3 ? KIND_MALLOC : KIND_BYTES, bytes, COLOUR_ROOT);
+        clashes += *(Address *)object != 0;
+        *(Address *)object = object;
+        give_back(cache, atomic_exchange(&exchange[rand_r(&random) % COUNT_OF(exchange)], object));
+        if (step % 1000 == 500)
+            cache_flush(cache);
+    }
+    return NULL;
+}
+
+static void threads_that_free_each_others_objects_never_share_or_strand_a_slot(void **unused) {
+    seed = below(UINT32_MAX);
+    in_threads(trade);
+    assert_holds(heap_verify(HEAP_CLOSED));
+    for (size_t i = 0; i < COUNT_OF(exchange); i++)
+        give_back(caches, exchange[i]);
+    for (size_t i = 0; i < THREADS; i++) {
+        assert_holds(cache_verify(&caches[i]));
+        cache_flush(&caches[i]);
+    }
+    assert_int_equal(clashes, 0);
+    assert_int_equal(blocks_taken_bytes(), 0);
+    assert_int_equal(peek(heap_used), 0);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(the_slot_freed_last_is_used_first),
+        TEST(there_is_storage_for_every_bin),
+        TEST(threads_that_free_each_others_objects_never_share_or_strand_a_slot),
+    };
+    return cmocka_run_group_tests(tests, start_heap, NULL);
+}
