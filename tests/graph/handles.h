@@ -23,7 +23,8 @@ typedef Address Handle;
 
 #define NOTHING (~(Handle)0)
 
-static void *volatile roots[4];
+/* In a page of their own, which nothing else dirties. */
+static _Alignas(PAGE_BYTES) void *volatile roots[PAGE_BYTES / sizeof(void *)];
 
 INLINE void *pointer_of(Handle handle) {
     __asm__ volatile("" : "+r"(handle));
