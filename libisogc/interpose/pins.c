@@ -24,7 +24,7 @@ enum { LINGERING_PINS = 4096, WATCHED_DESCRIPTORS = 1 << 16 };
 static struct {
     Lock lock; /* guards all of this, with the program's signals blocked */
     Pin *table;
-    size_t capacity, lingered;
+    size_t capacity, lingered, doubted;
     _Atomic size_t count, in_transit, epoll_count; /* read without the lock, to skip it */
     uint64_t forks, fork_mask;
     _Atomic uint8_t duplicated[WATCHED_DESCRIPTORS / 8];
@@ -192,6 +192,12 @@ void pins_send(int fd, const void *bytes, size_t count) {
         return;
     uint64_t mask = enter();
     for (; at; at = next_pointer(at + 1, end)) {
+        /* Compressed or encrypted data is full of these, and they never come back. */
+        if (end - at < 3 || at[1] || at[2]) {
+            find_or_add(PIN_DOUBTFUL, pins.doubted++ % LINGERING_PINS, 0)->value =
+                address_ending_at(at);
+            continue;
+        }
         Pin *pin = find_or_add(PIN_IN_TRANSIT, address_ending_at(at), -1);
         pin->value = pin->key;
         pin->detail += pin->detail < UINT32_MAX;

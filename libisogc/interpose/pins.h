@@ -15,6 +15,7 @@ typedef enum {
     PIN_QUEUE_NOTICE,
     PIN_IN_TRANSIT, /* keyed by the value; the detail counts the copies */
     PIN_LINGERING,
+    PIN_DOUBTFUL, /* sent with a tag, so perhaps noise; only the last few thousand are held */
 } PinKind;
 
 /* Holds the value in place of the one with the same kind, key and detail. With `may_linger`, the
