@@ -71,7 +71,7 @@ uint64_t pacer_overdrawn_ns(const Losses *losses) {
     uint64_t recent = 0, wait_ms = 0;
     for (size_t i = 0; i < LOSS_BINS; i++)
         recent += losses->lost_ns[i];
-    while (recent > 4900 * MICROSECOND)
+    while (recent > 4600 * MICROSECOND)
         recent -= losses->lost_ns[(losses->newest_ms + ++wait_ms) % LOSS_BINS];
     return wait_ms * MILLISECOND;
 }
