@@ -10,6 +10,7 @@ CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wconversion
 BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DISOGC_VERSION='"$(VERSION)"' -I. -Ilibisogc/include \
               -I$(BUILD)/generated
+PREFIX ?= /usr/local
 PYTHON := /usr/bin/python3
 
 PACKAGES := gcc make libc6-dev
@@ -19,7 +20,7 @@ MAKEFLAGS += --no-builtin-rules
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all deps test unit e2e lint format clean
+.PHONY: all deps test test-build unit e2e lint format install uninstall clean
 
 # $(call objects,SOURCES) names their object files.
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
@@ -34,8 +35,11 @@ include $(sort $(wildcard */build.mk ui/*/build.mk tests/*/build.mk))
 
 all: $(PRODUCTS)
 
+# `make deps demo` installs only what building takes.
+NEEDED = $(PACKAGES) $(if $(filter-out deps all demo install,$(MAKECMDGOALS)),$(TEST_PACKAGES))
+
 deps:
-	@missing=$$(for package in $(sort $(PACKAGES) $(TEST_PACKAGES)); do \
+	@missing=$$(for package in $(sort $(NEEDED)); do \
 	    dpkg-query -W -f '$${Status}' $$package 2>/dev/null | grep -q 'ok installed' || \
 	    echo $$package; done); \
 	[ -z "$$missing" ] || { sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
@@ -43,6 +47,8 @@ deps:
 	    apt-get install -y --no-install-recommends $$missing; }
 
 test: unit e2e
+
+test-build: all $(UNIT_TESTS) $(TEST_NEEDS)
 
 unit: $(UNIT_TESTS)
 	@for program in $^; do echo "$$program"; $$program || exit 1; done
@@ -62,6 +68,22 @@ lint: $(GENERATED)
 
 format:
 	clang-format -i $(C_FILES)
+
+# The drop-in has a folder of its own, so that it never shadows the system's libgc.
+INSTALLED = $(patsubst $(BUILD)/%,%,$(PRODUCTS)) lib/$(SONAME)
+HEADERS = $(wildcard libisogc/include/*.h)
+AGENT_FILES := agent/alerts.yml agent/isogc-agent.service
+TARGET = $(DESTDIR)$(PREFIX)
+
+install: all
+	install -d "$(TARGET)"
+	cd $(BUILD) && cp -P --parents --remove-destination $(INSTALLED) "$(abspath $(TARGET))"
+	install -D -m 644 -t "$(TARGET)/include" $(HEADERS)
+	install -D -m 644 -t "$(TARGET)/share/isogc" $(AGENT_FILES)
+
+uninstall:
+	cd "$(TARGET)" && rm -f $(INSTALLED) $(addprefix include/,$(notdir $(HEADERS))) \
+	    $(addprefix share/isogc/,$(notdir $(AGENT_FILES)))
 
 clean:
 	rm -rf $(BUILD)

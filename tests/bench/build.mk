@@ -1,0 +1,7 @@
+.PHONY: bench-pauses
+bench-pauses: all $(BUILD)/tests/bench/iukiller $(BUILD)/tests/programs/deny
+	$(PYTHON) tests/bench/pauses.py $(BUILD)
+
+$(BUILD)/tests/bench/iukiller: $(call objects,tests/bench/iukiller.c)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@
