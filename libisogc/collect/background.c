@@ -12,6 +12,7 @@
 #include "libisogc/collect/worker.h"
 #include "libisogc/collect/world.h"
 #include "libisogc/os/limits.h"
+#include "libisogc/os/sandbox.h"
 #include "libisogc/os/tasks.h"
 #include "libisogc/telemetry/telemetry.h"
 
@@ -98,7 +99,7 @@ static void *run(void *unused) {
 
 void background_start(void) {
     unsigned absent = ABSENT;
-    if (peek(background.presence) != ABSENT || !worker_is_ours() ||
+    if (peek(background.presence) != ABSENT || !worker_is_ours() || !sandbox_allows_threads() ||
         !atomic_compare_exchange_strong(&background.presence, &absent, PRESENT))
         return;
     if (atomic_load(&background.stoppers)) {

@@ -31,6 +31,13 @@ static bool is_shared(const Mapping *mapping) {
 static bool holds_roots(const Mapping *mapping) {
     if (mapping->kind == MAPPING_IO_URING || mapping->kind == MAPPING_KERNEL_AIO)
         lost_stand_down(mapping->kind == MAPPING_IO_URING ? NOTICE_IO_URING : NOTICE_KERNEL_AIO, 0);
+    /* Reading all of it would fill its holes, which is worse than dropping the cycle. */
+    if (is_shared(mapping) && (mapping->may_write || mapping->kind == MAPPING_SHARED_MEMORY) &&
+        range_bytes(mapping->range) > FETCHED_SHARED_BYTES &&
+        !range_holds(OURS, mapping->range.start) && !pages_residence_is_known()) {
+        queue_fail(-EPERM);
+        return false;
+    }
     return (mapping->kind <= MAPPING_PRIVATE_FILE || is_shared(mapping)) &&
            !range_holds(OURS, mapping->range.start);
 }

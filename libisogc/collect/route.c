@@ -9,6 +9,7 @@
 #include "libisogc/collect/world.h"
 #include "libisogc/os/descriptors.h"
 #include "libisogc/os/limits.h"
+#include "libisogc/os/sandbox.h"
 #include "libisogc/os/tracking.h"
 #include "libisogc/telemetry/telemetry.h"
 
@@ -49,6 +50,7 @@ static void report_unreadable(int error) {
 }
 
 static unsigned choose(void) {
+    sandbox_probe();
     if (!descriptors_intact())
         route_forget();
     int error = routes.tracking ? 0 : descriptors_open_proc();

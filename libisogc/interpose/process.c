@@ -2,6 +2,7 @@
 #include "libisogc/interpose/process.h"
 
 #include <errno.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
@@ -16,6 +17,7 @@
 #include "libisogc/collect/worker.h"
 #include "libisogc/interpose/blocking.h"
 #include "libisogc/os/descriptors.h"
+#include "libisogc/os/sandbox.h"
 #include "libisogc/telemetry/telemetry.h"
 
 static void open_proc(void *unused) {
@@ -40,12 +42,6 @@ MAY_LOSE_ACCESS(setgid) MAY_LOSE_ACCESS(setegid) MAY_LOSE_ACCESS(setregid) MAY_L
 MAY_LOSE_ACCESS(setfsuid) MAY_LOSE_ACCESS(setfsgid) MAY_LOSE_ACCESS(chroot);
 // clang-format on
 
-WRAPPER(prctl) {
-    if ((int)a == PR_SET_DUMPABLE)
-        process_before_losing_access();
-    return CALL_REAL(prctl);
-}
-
 static void become_single_threaded(void) {
     process_before_losing_access();
     if (local.thread && worker_is_ours())
@@ -57,12 +53,39 @@ void process_allow_threads(void) {
         background_allow();
 }
 
+static void note_filter(void *argument) {
+    const struct sock_fprog *filter = argument;
+    sandbox_add_filter(filter->filter, filter->len);
+}
+
+/* libseccomp asks what the kernel supports by passing no filter. */
+void process_before_filtering(bool strict, long argument) {
+    static struct sock_filter refusal = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_THREAD);
+    struct sock_fprog *filter = (struct sock_fprog *)argument;
+    if (!strict && (!filter || !filter->filter || filter->len > BPF_MAXINSNS))
+        return;
+    /* Our thread might be caught between asking the old filters and making its call. */
+    become_single_threaded();
+    lifecycle_exclusively(note_filter, strict ? &(struct sock_fprog){1, &refusal} : filter);
+    process_allow_threads();
+}
+
+WRAPPER(prctl) {
+    if ((int)a == PR_SET_SECCOMP)
+        process_before_filtering(b == SECCOMP_MODE_STRICT, c);
+    if ((int)a == PR_SET_DUMPABLE)
+        process_before_losing_access();
+    return CALL_REAL(prctl);
+}
+
 static void drop_cycle(void *unused) {
     (void)unused;
     cycle_drop(false);
 }
 
 static void forgo_snapshots(void *done) {
+    /* That takes a child too. */
+    sandbox_probe();
     if (peek(shared->gauges.route) == ROUTE_SNAPSHOT)
         cycle_drop(false);
     route_give_up_snapshots(-EBUSY);

@@ -12,6 +12,8 @@ void process_before_losing_access(void);
 /* Around unshare and setns, which the kernel allows only to a process with one thread. */
 void process_before_changing_namespace(bool joins, long flags);
 void process_allow_threads(void);
+/* Before it installs a seccomp filter, or goes into strict mode. */
+void process_before_filtering(bool strict, long filter);
 /* Around exec. */
 void process_before_exec(void);
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
 
@@ -94,6 +95,12 @@ static bool prepare(long number, long *argument, sigset_t *set) {
         break;
     case SYS_madvise:
         memory_before_advising((Address)argument[0], (size_t)argument[1], (int)argument[2]);
+        break;
+    case SYS_seccomp:
+        /* Strict mode with flags is only a way to ask whether the call exists. */
+        if (argument[0] == SECCOMP_SET_MODE_FILTER ||
+            (argument[0] == SECCOMP_SET_MODE_STRICT && !(unsigned)argument[1]))
+            process_before_filtering(argument[0] == SECCOMP_SET_MODE_STRICT, argument[2]);
         break;
     case SYS_wait4:
         process_before_waiting((int)argument[0] <= 0, argument[2]);

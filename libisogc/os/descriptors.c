@@ -34,8 +34,7 @@ int descriptor_adopt(DescriptorRole role, long fd) {
     if (fd < 0)
         return (int)fd;
     struct stat status = {0};
-    sys(fstat, fd, &status);
-    long high = copy_high((int)fd);
+    long error = sys(fstat, fd, &status), high = error ? error : copy_high((int)fd);
     sys(close, fd);
     if (high < 0)
         return (int)high;

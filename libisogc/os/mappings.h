@@ -40,6 +40,8 @@ int mappings_list(bool details, MappingVisitor *visit, void *context);
 void pages_with_own_data(Range pages, RangeVisitor *visit, void *context);
 /* Visits the runs that are in memory, mapped by this process or not. */
 void pages_resident(Range pages, RangeVisitor *visit, void *context);
+/* If seccomp denies us that knowledge, every page counts as resident. */
+bool pages_residence_is_known(void);
 bool swap_in_use(void);
 
 /* Copies readable memory, and returns how many bytes came before the first that is not. */

@@ -9,6 +9,8 @@
 #include "libisogc/os/tracking.h"
 
 enum { PAGES_PER_CALL = 1024 };
+/* Of a word in the pagemap file. */
+enum { PRESENT_BIT = 63, SWAPPED_BIT = 62, FILE_BIT = 61, GUARD_BIT = 58 };
 
 static Range first_batch(Range pages) {
     return (Range){pages.start, least(pages.end, pages.start + PAGES_PER_CALL * PAGE_BYTES)};
@@ -40,6 +42,10 @@ void pages_resident(Range pages, RangeVisitor *visit, void *context) {
     }
 }
 
+bool pages_residence_is_known(void) {
+    return sys(mincore, 0, 0, NULL) == 0;
+}
+
 bool swap_in_use(void) {
     struct sysinfo system = {0};
     return sys(sysinfo, &system) != 0 || system.freeswap < system.totalswap;
@@ -47,7 +53,6 @@ bool swap_in_use(void) {
 
 /* For kernels before 6.7: the pagemap file has a word for each page. */
 static bool visit_by_pagemap(Range batch, RangeVisitor *visit, void *context) {
-    enum { PRESENT_BIT = 63, SWAPPED_BIT = 62, FILE_BIT = 61 };
     uint64_t words[PAGES_PER_CALL] = {0};
     uint8_t flags[PAGES_PER_CALL] = {0};
     size_t count = range_bytes(batch) / PAGE_BYTES;
@@ -97,7 +102,13 @@ size_t memory_peek(void *to, Range from) {
 static bool holds_nothing(Address address) {
     uint8_t flag = 0;
     long error = sys(mincore, round_down(address, PAGE_BYTES), PAGE_BYTES, &flag);
-    return error == -ENOMEM || (error == 0 && !(flag & 1));
+    if (error != -EPERM && error != -ENOSYS)
+        return error == -ENOMEM || (error == 0 && !(flag & 1));
+    /* Where mincore is denied. A guard region counts as swapped. */
+    uint64_t word = 0;
+    return sys(pread64, descriptor(FD_PAGEMAP), &word, sizeof word,
+               address / PAGE_BYTES * sizeof word) == sizeof word &&
+           (word >> GUARD_BIT & 1 || !((word >> PRESENT_BIT | word >> SWAPPED_BIT) & 1));
 }
 
 int memory_copy(void *to, Range from) {

@@ -9,7 +9,9 @@
 /* sys(mmap, ...) is the raw system call, with up to six arguments. For os/ and interpose/ only. */
 #define sys(...) SYS_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define SYS_PADDED(name, a, b, c, d, e, f, ...)                                                    \
-    raw_syscall(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+    guarded_syscall(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+/* Fails with EPERM where seccomp would kill: see sandbox.h. */
+long guarded_syscall(long number, long a, long b, long c, long d, long e, long f);
 
 uint64_t now_ns(void);
 uint64_t unix_time_ns(void);
