@@ -18,9 +18,9 @@ PATIENCE = 180
 SKIPPED = 77
 
 # What a seccomp filter denies to put isogc on each route. "old" is the snapshot route with none of
-# the calls that came after Linux 5.4.
+# the calls that came after Linux 5.4, and "hardened" is tracking under a strict systemd unit.
 DENIED = {"tracking": "", "snapshot": "userfaultfd", "old": "userfaultfd,new-calls",
-          "stop": "userfaultfd,hidden-child"}
+          "stop": "userfaultfd,hidden-child", "hardened": "as-systemd"}
 
 
 def host_has_tracking():
@@ -34,7 +34,7 @@ HAS_TRACKING = host_has_tracking()
 
 def on_route(route):
     """The start of a command line that runs the rest on this route."""
-    if route == "tracking" and not HAS_TRACKING:
+    if route in ("tracking", "hardened") and not HAS_TRACKING:
         pytest.skip("this host has no dirty tracking")
     return [PROGRAMS / "deny", DENIED[route]] if DENIED[route] else []
 
@@ -69,7 +69,7 @@ def check_passes(command, **options):
     result = run(command, **options)
     if result.returncode == SKIPPED:
         pytest.skip(result.stdout.strip())
-    assert (result.returncode, result.stderr, result.stdout) == (0, "", "passed\n")
+    assert (result.returncode, result.stderr, result.stdout) == (0, "", "passed\n"), result
 
 
 def cases_of(program):

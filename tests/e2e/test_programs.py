@@ -16,7 +16,8 @@ CASES = [(program, case)
 ON_EVERY_ROUTE = {"anonymous", "protected", "shared_anonymous", "private_file", "not_inherited",
                   "thread_local", "disguised_pointers_are_not_seen", "one_that_never_allocates",
                   "running_on_a_nested_stack", "no_wait_ends_early", "closing_takes_effect_at_once",
-                  "closing_every_descriptor", "dequeued_nodes", "dropping_privileges"}
+                  "closing_every_descriptor", "dequeued_nodes", "dropping_privileges",
+                  "huge_sparse_and_shared", "made_and_unmade_all_the_time"}
 # Under stress there is no allowance, and each cycle gives a verdict on what is hidden just then.
 NOT_UNDER_STRESS = {"hidden_within_the_allowance", "freeing_a_lost_object_stands_down",
                     "resizing_a_lost_object_stands_down"}
@@ -24,8 +25,8 @@ NOT_UNDER_STRESS = {"hidden_within_the_allowance", "freeing_a_lost_object_stands
 
 def combinations():
     for program, case in CASES:
-        for route in "tracking", "snapshot", "old", "stop":
-            needs_tracking = case == "own_userfaultfd" and route != "tracking"
+        for route in "tracking", "snapshot", "old", "stop", "hardened":
+            needs_tracking = case == "own_userfaultfd" and route not in ("tracking", "hardened")
             if not needs_tracking and (EVERYTHING or route in ("tracking", "snapshot")
                                        or case in ON_EVERY_ROUTE):
                 yield program, case, route, 0

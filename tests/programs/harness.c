@@ -167,6 +167,11 @@ Shared *telemetry(void) {
     return shared;
 }
 
+bool is_hardened(void) {
+    const char *route = getenv("TEST_ROUTE");
+    return route && !strcmp(route, "hardened");
+}
+
 void rule_out(unsigned route) {
     if (expected_route == route)
         expected_route = route == ROUTE_TRACKING ? ROUTE_SNAPSHOT : ROUTE_STOP;
@@ -285,9 +290,9 @@ void reap(pid_t child) {
 
 int main(int argc, char **argv) {
     const char *route = getenv("TEST_ROUTE");
-    expected_route = !route || !strcmp(route, "tracking") ? ROUTE_TRACKING
-                     : !strcmp(route, "stop")             ? ROUTE_STOP
-                                                          : ROUTE_SNAPSHOT;
+    expected_route = !route || !strcmp(route, "tracking") || is_hardened() ? ROUTE_TRACKING
+                     : !strcmp(route, "stop")                              ? ROUTE_STOP
+                                                                           : ROUTE_SNAPSHOT;
     for (size_t i = 0; i < case_count; i++) {
         if (argc < 2 || strcmp(argv[1], cases[i].name) != 0)
             continue;

@@ -213,6 +213,33 @@ CASE(pipe) {
     check_released();
 }
 
+CASE(pipe_with_tags) {
+    int ends[2];
+    CHECK(pipe(ends) == 0);
+    FOR_EACH_TREASURE(i) {
+        uintptr_t word = (uintptr_t)treasure() | (i + 1) << 56;
+        CHECK(write(ends[1], &word, WORD) == WORD);
+    }
+    prove();
+}
+
+static int sink;
+
+/* Encrypted data now and then matches an object's address, with any bits above it. */
+static void leak_and_send_noise(size_t bytes) {
+    for (size_t done = 0; done < bytes; done += 4 * KIB) {
+        uintptr_t word = (uintptr_t)memset(malloc(4000), 1, 4000) | 0x5ab3UL << 48;
+        CHECK(write(sink, &word, WORD) == WORD);
+    }
+}
+
+CASE(noise_sent_away_is_let_go) {
+    FILE *reader = popen("cat > /dev/null", "w");
+    sink = fileno(reader);
+    prove_with(leak_and_send_noise, 200 * MIB, 100 * MIB);
+    CHECK(pclose(reader) == 0);
+}
+
 CASE(pipe_through_a_stream) {
     int ends[2];
     CHECK(pipe(ends) == 0);

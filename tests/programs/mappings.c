@@ -214,8 +214,20 @@ CASE(reserved_huge_pages) {
 
 CASE(huge_and_sparse) {
     filled(64 * GIB, MAP_PRIVATE | MAP_NORESERVE, -1);
-    filled(2 * GIB, MAP_SHARED | MAP_NORESERVE, -1);
     prove();
+}
+
+CASE(huge_sparse_and_shared) {
+    filled(2 * GIB, MAP_SHARED | MAP_NORESERVE, -1);
+    if (!is_hardened()) {
+        prove();
+        return;
+    }
+    /* isogc cannot tell the holes from the data, and must neither fill them nor guess. */
+    leak(64 * MIB);
+    collect();
+    check_treasures();
+    CHECK(resident_bytes() < 300 * MIB);
 }
 
 CASE(not_inherited) {

@@ -31,7 +31,7 @@ static void spike_then_idle(bool by_freeing) {
     let_go(by_freeing);
     /* Reading the RSS allocates a little, so it is seldom done. */
     for (int seconds = 0; resident_bytes() > before + 40 * MIB; seconds++, sleep(1))
-        if (seconds == 40)
+        if (seconds == 25)
             fail("RSS stays at %zu MiB, from %zu", resident_bytes() / MIB, before / MIB);
 }
 
@@ -47,7 +47,7 @@ FRESH_CASE(falls_after_big_buffers_are_freed) {
     size_t before = resident_bytes();
     free(memset(malloc(200 * MIB), 1, 200 * MIB));
     for (int seconds = 0; resident_bytes() > before + 40 * MIB; seconds++, sleep(1))
-        CHECK(seconds < 40);
+        CHECK(seconds < 25);
 }
 
 CASE(falls_after_a_spike_while_busy) {

@@ -1,11 +1,13 @@
 /* Children, descriptors, privileges, namespaces and limits. */
 #include <dirent.h>
 #include <grp.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <spawn.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "tests/programs/filter.h"
 #include "tests/programs/harness.h"
 
 enum { NOBODY = 65534, MOST_DESCRIPTORS = 1100 };
@@ -225,6 +227,20 @@ CASE(meets_no_descriptor_of_ours) {
     prove();
 }
 
+/* A program with one thread may count on the lowest free number, whatever our thread is doing. */
+CASE(lowest_free_descriptor) {
+    grow_a_heap();
+    Shared *shared = telemetry();
+    int lowest = dup(STDIN_FILENO);
+    for (int i = 0; i < 4; i++) {
+        uint64_t ticket = ++shared->control.collect_requests, patience = clock_ns() + 1000000000;
+        shared->control.doorbell++;
+        syscall(SYS_futex, &shared->control.doorbell, FUTEX_WAKE, 1);
+        while (shared->collect_served < ticket && clock_ns() < patience)
+            CHECK(close(lowest) == 0 && sched_yield() == 0 && dup(STDIN_FILENO) == lowest);
+    }
+}
+
 static void close_inline(void) {
     for (long fd = 3, call; fd < MOST_DESCRIPTORS; fd++) {
         call = SYS_close;
@@ -307,6 +323,19 @@ CASE(forking_after_dropping_privileges) {
     reap(child);
 }
 
+CASE(not_dumpable) {
+    bury(slots);
+    CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);
+    prove();
+}
+
+CASE(all_memory_locked) {
+    if (mlockall(MCL_CURRENT | MCL_FUTURE) != 0 || geteuid() != 0)
+        skip("cannot lock enough memory");
+    bury(slots);
+    prove();
+}
+
 CASE(changing_root) {
     keep_proc();
     bury(slots);
@@ -374,4 +403,29 @@ FRESH_CASE(started_under_tight_limits) {
     setrlimit(RLIMIT_STACK, &(struct rlimit){256 * KIB, 256 * KIB});
     execl("/bin/sh", "sh", "-c", "/bin/echo passed", NULL);
     fail("exec");
+}
+
+CASE(own_filter_that_kills_for_a_few_calls) {
+    static Filter filter;
+    grow_a_heap();
+    filter_call(&filter, SYS_process_vm_readv, SECCOMP_RET_KILL_PROCESS);
+    filter_call(&filter, SYS_mincore, SECCOMP_RET_TRAP);
+    filter_call(&filter, SYS_clone3, SECCOMP_RET_KILL_PROCESS);
+    CHECK(filter_install(&filter, SECCOMP_RET_ALLOW));
+    prove_with_a_heap();
+}
+
+/* What the program needs on glibc. Nothing can be collected, but it must go on working. */
+CASE(own_filter_that_allows_only_a_few_calls) {
+    static const unsigned allowed[] = {SYS_brk,   SYS_mmap,       SYS_munmap,
+                                       SYS_write, SYS_exit_group, SYS_newfstatat};
+    static Filter filter;
+    grow_a_heap();
+    for (size_t i = 0; i < COUNT_OF(allowed); i++)
+        filter_call(&filter, allowed[i], SECCOMP_RET_ALLOW);
+    CHECK(filter_install(&filter, SECCOMP_RET_KILL_PROCESS));
+    leak(100 * MIB);
+    for (int i = 0; i < 100; i++)
+        free(memset(malloc(MIB), 1, MIB));
+    check_treasures();
 }

@@ -123,6 +123,8 @@ CASE(among_random_bytes) {
 
 CASE(in_pieces_for_a_moment) {
     bury((void *volatile *)words);
+    /* So that no cycle is under way, and each call below gives one verdict. */
+    collect();
     for (int round = 0; round < 4; round++) {
         for (size_t i = 0; i < TREASURES; i++)
             words[i] = ~words[i];

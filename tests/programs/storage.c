@@ -84,17 +84,16 @@ CASE(thread_results) {
 }
 
 CASE(loaded_and_unloaded_all_the_time) {
-    bury(own);
     start_leaking();
     for (int i = 0; i < 500; i++) {
         void *library = dlopen(plugin_path(), RTLD_NOW);
         *slots_of(library, "plugin_thread_data") = treasure();
         leak(MIB / 8);
         check_treasure(*slots_of(library, "plugin_thread_data"));
-        CHECK(dlclose(library) == 0);
-        CHECK(take_lost_treasures() == 0);
+        CHECK(take_lost_treasures() == 0 && dlclose(library) == 0);
     }
     stop_leaking();
+    bury(own);
     prove();
 }
 
