@@ -22,7 +22,8 @@ enum { THREADS = 4 };
 static inline uint64_t below(uint64_t limit) {
     static bool seeded;
     if (!seeded) {
-        unsigned seed = getenv("SEED") ? strtoul(getenv("SEED"), NULL, 10) : os_random();
+        const char *given = getenv("SEED");
+        unsigned seed = given ? strtoul(given, NULL, 10) : os_random();
         print_message("SEED=%u\n", seed);
         srandom(seed);
         seeded = true;
