@@ -13,7 +13,6 @@
 #include "libisogc/collect/cycle.h"
 #include "libisogc/collect/lifecycle.h"
 #include "libisogc/collect/route.h"
-#include "libisogc/collect/snapshot.h"
 #include "libisogc/collect/worker.h"
 #include "libisogc/interpose/blocking.h"
 #include "libisogc/os/descriptors.h"
@@ -78,11 +77,6 @@ WRAPPER(prctl) {
     return CALL_REAL(prctl);
 }
 
-static void drop_cycle(void *unused) {
-    (void)unused;
-    cycle_drop(false);
-}
-
 static void forgo_snapshots(void *done) {
     /* That takes a child too. */
     sandbox_probe();
@@ -134,10 +128,11 @@ void process_before_changing_namespace(bool joins, long flags) {
 CHANGES_NAMESPACE(unshare, false, a);
 CHANGES_NAMESPACE(setns, true, b);
 
-/* The next program would inherit a hidden child, and be told of its end. */
+/* The next program would inherit a hidden child. Dropping the cycle is not enough, since another
+ * thread could start the next one. */
 void process_before_exec(void) {
-    if (snapshot_is_running())
-        lifecycle_exclusively(drop_cycle, NULL);
+    if (peek(shared->gauges.route) == ROUTE_SNAPSHOT)
+        process_forgo_snapshots();
 }
 
 /* Parked, since a signal of ours that was still pending would kill the next program. But a vfork

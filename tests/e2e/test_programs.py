@@ -21,14 +21,16 @@ ON_EVERY_ROUTE = {"anonymous", "protected", "shared_anonymous", "private_file", 
 # Under stress there is no allowance, and each cycle gives a verdict on what is hidden just then.
 NOT_UNDER_STRESS = {"hidden_within_the_allowance", "freeing_a_lost_object_stands_down",
                     "resizing_a_lost_object_stands_down"}
+# The case needs what the route's filter denies.
+IMPOSSIBLE = {("own_userfaultfd", "snapshot"), ("own_userfaultfd", "old"),
+              ("own_userfaultfd", "stop"), ("forking_after_dropping_privileges", "old")}
 
 
 def combinations():
     for program, case in CASES:
         for route in "tracking", "snapshot", "old", "stop", "hardened":
-            needs_tracking = case == "own_userfaultfd" and route not in ("tracking", "hardened")
-            if not needs_tracking and (EVERYTHING or route in ("tracking", "snapshot")
-                                       or case in ON_EVERY_ROUTE):
+            wanted = EVERYTHING or route in ("tracking", "snapshot") or case in ON_EVERY_ROUTE
+            if wanted and (case, route) not in IMPOSSIBLE:
                 yield program, case, route, 0
         if EVERYTHING and case not in NOT_UNDER_STRESS:
             yield program, case, "tracking", 1

@@ -167,9 +167,9 @@ Shared *telemetry(void) {
     return shared;
 }
 
-bool is_hardened(void) {
+bool route_is(const char *name) {
     const char *route = getenv("TEST_ROUTE");
-    return route && !strcmp(route, "hardened");
+    return strcmp(route ? route : "tracking", name) == 0;
 }
 
 void rule_out(unsigned route) {
@@ -289,10 +289,9 @@ void reap(pid_t child) {
 }
 
 int main(int argc, char **argv) {
-    const char *route = getenv("TEST_ROUTE");
-    expected_route = !route || !strcmp(route, "tracking") || is_hardened() ? ROUTE_TRACKING
-                     : !strcmp(route, "stop")                              ? ROUTE_STOP
-                                                                           : ROUTE_SNAPSHOT;
+    expected_route = route_is("tracking") || route_is("hardened") ? ROUTE_TRACKING
+                     : route_is("stop")                           ? ROUTE_STOP
+                                                                  : ROUTE_SNAPSHOT;
     for (size_t i = 0; i < case_count; i++) {
         if (argc < 2 || strcmp(argv[1], cases[i].name) != 0)
             continue;

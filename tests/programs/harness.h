@@ -83,8 +83,8 @@ void prove_reclaimed(void (*make_leak)(size_t bytes), size_t bytes, size_t most_
 void prove_stood_down(unsigned notice);
 /* The route that prove expects. It starts as TEST_ROUTE says. */
 extern unsigned expected_route;
-/* Whether TEST_ROUTE says that a filter kills for mincore. */
-bool is_hardened(void);
+/* Whether TEST_ROUTE has this name, one of those in tests/e2e/programs.py. */
+bool route_is(const char *name);
 /* The case does what rules this route out, so the next one is expected. */
 void rule_out(unsigned route);
 

@@ -219,7 +219,7 @@ CASE(huge_and_sparse) {
 
 CASE(huge_sparse_and_shared) {
     filled(2 * GIB, MAP_SHARED | MAP_NORESERVE, -1);
-    if (!is_hardened()) {
+    if (!route_is("hardened")) {
         prove();
         return;
     }

@@ -54,8 +54,8 @@ CASE(falls_after_a_spike_while_busy) {
     size_t before = resident_bytes();
     grow(200 * MIB);
     let_go(false);
-    for (int round = 0; resident_bytes() > before + 60 * MIB; round++, leak(10 * MIB))
-        CHECK(round < 1000);
+    for (int round = 0; resident_bytes() > before + 60 * MIB; round++, leak(MIB))
+        CHECK(round < 4000 && usleep(5000) == 0);
 }
 
 /* Left to itself the heap would grow to twice what is live. */

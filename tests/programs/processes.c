@@ -48,7 +48,11 @@ CASE(fork_in_each_phase) {
         if (child == 0) {
             static void *volatile own[TREASURES];
             bury(own);
-            prove_and_exit();
+            collect();
+            collect();
+            leak(32 * MIB);
+            check_treasures();
+            _exit(telemetry()->counters.reclaimed_bytes < 16 * MIB);
         }
         reap(child);
     }
@@ -293,9 +297,16 @@ FRESH_CASE(many_descriptors_before_any_cycle) {
     prove();
 }
 
+/* A hidden child may not open its own /proc/self/mem then, and has no other way to read. */
+static void expect_no_access(void) {
+    if (route_is("old") && geteuid() != 0)
+        rule_out(ROUTE_SNAPSHOT);
+}
+
 static void become_nobody(void) {
     if (setgroups(0, NULL) != 0 || setgid(NOBODY) != 0 || setuid(NOBODY) != 0)
         skip("cannot change user");
+    expect_no_access();
 }
 
 CASE(dropping_privileges) {
@@ -326,6 +337,7 @@ CASE(forking_after_dropping_privileges) {
 CASE(not_dumpable) {
     bury(slots);
     CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);
+    expect_no_access();
     prove();
 }
 
