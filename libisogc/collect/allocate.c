@@ -115,7 +115,7 @@ void *allocate_slowly(Kind kind, size_t bytes, size_t alignment, Address caller)
     if (thread && bytes < ZONE_BYTES && alignment < ZONE_BYTES) {
         unsigned class = class_aligned(bytes, alignment);
         size_t counted = counted_bytes(bytes), weight = 0;
-        if (kind == KIND_COLLECTED || kind == KIND_BYTES)
+        if (is_collected(kind))
             schedule_expect_garbage();
         if (local.countdown >= (int64_t)counted)
             local.countdown -= (int64_t)counted;

@@ -15,12 +15,19 @@ void *allocate_slowly(Kind kind, size_t bytes, size_t alignment, Address caller)
 void *allocate_finish(void *object, size_t zeroed_bytes);
 void release_slowly(void *object);
 
+INLINE bool is_collected(Kind kind) {
+    return kind == KIND_COLLECTED || kind == KIND_BYTES || kind == KIND_MOVABLE;
+}
+
 INLINE bool in_request(Kind kind) {
-    return (kind == KIND_COLLECTED || kind == KIND_BYTES) && local.in_request;
+    return is_collected(kind) && local.in_request;
 }
 
 INLINE unsigned bin_set(Kind kind, bool request) {
-    return !request ? kind : kind == KIND_BYTES ? BINS_REQUEST_BYTES : BINS_REQUEST;
+    return !request               ? kind
+           : kind == KIND_BYTES   ? BINS_REQUEST_BYTES
+           : kind == KIND_MOVABLE ? BINS_REQUEST_MOVABLE
+                                  : BINS_REQUEST;
 }
 
 INLINE uint8_t birth_colour(Kind kind, bool request) {

@@ -30,6 +30,10 @@ void lost_stand_down(unsigned notice, uint64_t value) {
     EMIT(notice, .notice = notice, .value = value);
 }
 
+bool lost_has_stood_down(void) {
+    return peek(lost.stood_down);
+}
+
 void lost_only_report(void) {
     poke(lost.only_report, true);
 }

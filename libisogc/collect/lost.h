@@ -21,7 +21,9 @@ void lost_kept_is_freed(size_t bytes);
 
 /* From now on lost memory is only reported. */
 void lost_stand_down(unsigned notice, uint64_t value);
-/* The same, silently, for the last cycles of a program that is exiting. */
+/* Whether the program may hold pointers where we cannot see them. */
+bool lost_has_stood_down(void);
+/* The same as standing down, silently, for the last cycles of a program that is exiting. */
 void lost_only_report(void);
 
 #endif

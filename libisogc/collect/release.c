@@ -113,6 +113,8 @@ size_t object_usable_bytes(void *object, const char *operation) {
             revive_if_lost(thread, object, operation);
         checked_state(object, operation);
     }
+    if (unlikely(peek(block_at(block_index((Address)object))->kind) == KIND_MOVABLE))
+        die("%s(%p): a movable object has only the size that it was given", operation, object);
     return slot_bytes(span_of((Address)object)) - 1;
 }
 

@@ -14,10 +14,10 @@ typedef struct {
     uint16_t batch; /* of the next refill; it starts small and doubles */
 } Bin;
 
-enum { BIN_MOST_SLOTS = 512, BIN_SETS = KINDS + 2, CACHE_SLOTS = BIN_SETS * 8192 };
+enum { BIN_MOST_SLOTS = 512, BIN_SETS = KINDS + 3, CACHE_SLOTS = BIN_SETS * 8192 };
 
 /* Past the kinds come the bins that request scopes allocate from. */
-enum { BINS_REQUEST = KINDS, BINS_REQUEST_BYTES };
+enum { BINS_REQUEST = KINDS, BINS_REQUEST_BYTES, BINS_REQUEST_MOVABLE };
 
 typedef struct {
     Bin bins[BIN_SETS][CLASSES];

@@ -39,6 +39,7 @@ typedef enum {
     KIND_BYTES,     /* holds no pointers */
     KIND_ROOT,      /* like KIND_COLLECTED, but only free ends its life */
     KIND_DESCRIBED, /* its last word says which of the others are pointers */
+    KIND_MOVABLE,   /* like KIND_COLLECTED, with a declared layout: see collect/movable.h */
     KINDS,
 } Kind;
 

@@ -161,6 +161,22 @@ BlockIndex span_acquire(Kind kind, unsigned class, uint16_t owner) {
     return first;
 }
 
+bool span_claim(BlockIndex first, Kind kind) {
+    if (!span_lock(first))
+        return false;
+    SpanList *list = list_for(first);
+    lock_take(&list->lock);
+    bool claimed =
+        peek(block_at(first)->kind) == kind && peek(span_at(first)->place) == PLACE_AVAILABLE;
+    if (claimed) {
+        list_remove(list, first);
+        poke(span_at(first)->place, PLACE_OWNED);
+    }
+    lock_drop(&list->lock);
+    lock_drop(&span_at(first)->lock);
+    return claimed;
+}
+
 void span_disown(BlockIndex first) {
     lock_take(&span_at(first)->lock);
     poke(span_at(first)->place, PLACE_FULL);

@@ -16,6 +16,8 @@ INLINE size_t heap_used_bytes(void) {
 
 /* Returns a span with free slots for this thread alone to allocate from, or 0. */
 BlockIndex span_acquire(Kind kind, unsigned class, uint16_t owner);
+/* The same for this very span, if it is of this kind and in its class's list. */
+bool span_claim(BlockIndex first, Kind kind);
 void span_disown(BlockIndex first);
 
 /* Moves up to `wanted` free slots of an owned span into a cache: they end just below *top, lowest
