@@ -5,21 +5,6 @@
 #include "libisogc/collect/publications.h"
 #include "libisogc/collect/thread.h"
 
-/* All of it is the thread's own. The lists of spans are linked through Span.next. */
-struct Request {
-    unsigned depth;
-    BlockIndex active;            /* spans that may hold request objects */
-    BlockIndex spare[2][CLASSES]; /* its own spans with room, taken before the global lists' */
-    size_t spare_bytes;
-    size_t private_bytes; /* at most this much is in request objects */
-    size_t threshold;
-    Address *stack; /* of objects to trace */
-    uint64_t allocated_at_begin;
-    struct cycle_event unreported;
-    PublicationSum published[PUBLISH_WORDS];
-    uint64_t reported_ns;
-};
-
 void request_begin(Thread *thread);
 void request_end(void);
 /* Publishes the request object that the word points to, if it does, and all that it reaches. */
@@ -36,9 +21,5 @@ void request_adopt_large(Thread *thread, BlockIndex first);
 
 void request_report(Thread *thread);
 void request_thread_exits(Thread *thread);
-
-/* With ISOGC_VERIFY: dies if anything outside the request points to an object that is about to be
- * freed, which are those that still have COLOUR_REQUEST. */
-void request_verify(Thread *thread);
 
 #endif

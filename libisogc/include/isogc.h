@@ -19,10 +19,38 @@ void *isogc_alloc(size_t bytes) __attribute__((malloc, alloc_size(1)));
 /* Not zeroed, and never scanned. */
 void *isogc_alloc_bytes(size_t bytes) __attribute__((malloc, alloc_size(1)));
 
+/* Movable objects are collected too, and are moved out of sparse blocks when that pays. The layout
+ * says which of their words are pointers, and those are updated. Any other pointer to an object, in
+ * a stack, a register, static data or other memory, pins it for as long as it is there. So use a
+ * movable object's address only as a pointer: do not hash it or sort by it.
+ *
+ * free accepts them, but realloc and malloc_usable_size do not. */
+typedef struct isogc_layout isogc_layout;
+
+/* A type of this size, with a pointer at each of these offsets. The result lasts for good. */
+const isogc_layout *isogc_declare_layout(size_t bytes, const size_t *offsets, size_t count);
+
+/* ISOGC_LAYOUT(struct node, offsetof(struct node, next), ...), for one or more pointers. */
+#define ISOGC_LAYOUT(type, ...)                                                                    \
+    __extension__({                                                                                \
+        const size_t isogc_offsets_[] = {__VA_ARGS__};                                             \
+        isogc_declare_layout(sizeof(type), isogc_offsets_,                                         \
+                             sizeof isogc_offsets_ / sizeof *isogc_offsets_);                      \
+    })
+
+/* One zeroed object of that type, or an array of them. */
+void *isogc_alloc_movable(const isogc_layout *layout) __attribute__((malloc));
+void *isogc_alloc_movable_array(const isogc_layout *layout, size_t count) __attribute__((malloc));
+
+/* The object that this points into stays where it is until each pin has been undone. A pin does not
+ * keep it alive. Both do nothing to memory that is not movable. */
+void isogc_pin(const void *object);
+void isogc_unpin(const void *object);
+
 /* Runs one global cycle. Memory from malloc is reclaimed by the second cycle that finds it lost. */
 void isogc_collect(void);
 
-/* Between these two, what this thread gets from the functions above is private to it, and is
+/* Between these two, what this thread gets from isogc_alloc and its like is private to it, and is
  * collected at the end without stopping any other thread. Scopes nest; the outermost one counts.
  *
  * In return, the thread uses the barrier for each pointer to such an object that it stores anywhere
