@@ -9,6 +9,7 @@
  *               a pause can rescan. When rounds stop shrinking, the program's threads must help.
  *   4. Pause.   Stop the program and rescue once more. If that overruns the budget, resume and go
  *               back to 3. Otherwise the verdict is in: every white object is unreachable.
+ *               A cycle that defragments first spends such pauses on moving objects.
  *   5. Delete.  Sweep in batches, while the program runs and the next cycle may begin.
  *
  * Endo and Taura's four collectors are settings of this: `stop` does 1 to 4 in one pause, `basic`
@@ -18,6 +19,7 @@
 #include "libisogc/collect/cycle.h"
 #include "libisogc/collect/client.h"
 
+#include "libisogc/collect/defragment.h"
 #include "libisogc/collect/delete.h"
 #include "libisogc/collect/pause.h"
 #include "libisogc/collect/report.h"
@@ -90,6 +92,7 @@ static void leave_cycle(void) {
  * every black object again. */
 static void abandon(bool failed) {
     snapshot_cancel();
+    defragment_cancel();
     queue_reset();
     schedule_abandoned(cycle, failed);
     leave_cycle();
@@ -120,6 +123,7 @@ static void start(Start due) {
     report_start(cycle);
     if (peek(client.tables))
         peek(client.tables)->cycle_starts(cycle->scope == SCOPE_GLOBAL);
+    defragment_start(cycle);
     mark_set_purpose(cycle->scope == SCOPE_PRIVATE, false);
     poke(state.in_snapshot, cycle->route == ROUTE_SNAPSHOT);
     if (cycle->route == ROUTE_TRACKING)
@@ -214,7 +218,7 @@ static void end_count(void) {
     cycle->rescued = mark_totals();
     mark_set_purpose(cycle->scope == SCOPE_PRIVATE, true);
     /* A host counts on its callbacks in every collection. */
-    if (!cycle->candidate_bytes && !peek(client.host)) {
+    if (!cycle->candidate_bytes && !peek(client.host) && !defragment_is_active()) {
         colours_all_reached();
         end_marking(false);
     } else if (cycle->scope == SCOPE_PRIVATE || cycle->collector == COLLECTOR_BASIC) {
@@ -232,6 +236,13 @@ static void try_pause(Marker *marker) {
     case PAUSE_TOOK_SNAPSHOT:
         show_phase(PHASE_MARK);
         go_to(STEP_AWAIT_SNAPSHOT);
+        break;
+    case PAUSE_MOVED: /* The rounds had converged, and start afresh. */
+        cycle->convergence = (Convergence){.budget_ns = settings.pause_ns};
+        cycle->last_round_pages = SIZE_MAX;
+        cycle->unanswered = 0;
+        poke(state.pressure, PRESSURE_NONE);
+        start_round();
         break;
     case PAUSE_OVERRAN:
         if (cycle->pauses > 1)
@@ -282,7 +293,7 @@ static bool advance(Marker *marker) {
     case STEP_IDLE:
         return false;
     case STEP_WATCH_ROOTS:
-        if (roots_watch_step(pass, cycle->scope == SCOPE_GLOBAL))
+        if (defragment_choose_step() || roots_watch_step(pass, cycle->scope == SCOPE_GLOBAL))
             break;
         if (cycle->scope == SCOPE_GLOBAL)
             go_to(STEP_WATCH_HEAP);
@@ -326,6 +337,8 @@ static bool advance(Marker *marker) {
             end_count();
         break;
     case STEP_PAUSE:
+        if (defragment_prepare_step())
+            break;
         /* A verdict renames the colours, which the last one's sweep still goes by. */
         if (peek(state.deleting) || !pause_may_start(cycle) || !client_may_pause())
             return false;

@@ -2,6 +2,7 @@
 #include "libisogc/collect/mark.h"
 
 #include "libisogc/collect/client.h"
+#include "libisogc/collect/defragment.h"
 #include "libisogc/collect/publications.h"
 #include "libisogc/collect/scan.h"
 #include "libisogc/heap/groups.h"
@@ -35,7 +36,7 @@ typedef struct {
     Marker *marker;
     Work *top;
     uint8_t colour;
-    bool publishing;
+    bool publishing, surveying;
     ColourSet rescuing;
     uint16_t source;
     MarkTotals sums;
@@ -195,6 +196,13 @@ INLINE void mark_pointer(void *context, const uint8_t *top_byte) {
     marking->waiting[marking->waiting_in++ % PREFETCH_DEPTH] = top_byte;
 }
 
+/* A cycle that moves objects needs every pointer, also to what is marked. So all that is scanned or
+ * passed over comes here first, off the common path. */
+INLINE void survey(const Marking *marking, Address start, size_t bytes) {
+    if (unlikely(marking->surveying))
+        defragment_survey(start, bytes);
+}
+
 INLINE void scan(Marking *marking, Address start, size_t bytes, WorkType type) {
     scan_for_pointers((const uint8_t *)start, bytes, type == WORK_WORDS ? ALIGNED_ONLY : ANY_OFFSET,
                       mark_pointer, marking);
@@ -219,6 +227,7 @@ INLINE bool all_marked(const Address *words, uint8_t colour) {
 
 /* A table of pointers is dirtied a word at a time, so nearly all that it leads to is marked. */
 INLINE void rescan(Marking *marking, Range part, WorkType type) {
+    survey(marking, part.start, range_bytes(part));
     Address from = part.start;
     for (Address at = from; range_bytes(part) >= KIB && at + 64 <= part.end; at += 64) {
         if (bytes_equal_64((const void *)at, HEAP_TOP_BYTE) != ALIGNED_ONLY ||
@@ -238,6 +247,7 @@ INLINE void rescan(Marking *marking, Range part, WorkType type) {
 }
 
 static void scan_copy(Marking *marking, const uint8_t *start, const uint8_t *end) {
+    survey(marking, (Address)start, (size_t)(end - start));
     scan(marking, (Address)start, (size_t)(end - start), WORK_BYTES);
     settle_pointers(marking);
 }
@@ -410,7 +420,7 @@ FOR_EACH_PROCESSOR static void mark_some(Marking *marking) {
     size_t in = 0, out = 0, done = 0;
     Address last = 0;
     /* Any bit of these in a packed word makes it uncommon work. */
-    uint64_t uncommon = peek(some_span_is_guarded)
+    uint64_t uncommon = peek(some_span_is_guarded) || marking->surveying
                             ? UINT64_MAX
                             : ~(OBJECT_PIECE_BYTES - 1 + ((uint64_t)WORK_WORDS << WORK_TYPE_SHIFT));
     for (;;) {
@@ -437,6 +447,7 @@ FOR_EACH_PROCESSOR static void mark_some(Marking *marking) {
         }
         if (unlikely((work.packed ^ (uint64_t)marking->source << WORK_SOURCE_SHIFT) & uncommon)) {
             work = prepare(marking, work, &done);
+            survey(marking, work.start, work_bytes(work));
             done += work_bytes(work);
         }
         last = work.start;
@@ -449,6 +460,7 @@ static Marking begin(Marker *marker, size_t depth) {
                      .top = marker->stack + depth,
                      .colour = peek(palette.marked),
                      .publishing = peek(reports_publication),
+                     .surveying = defragment_is_active(),
                      .rescuing = peek(counts_rescues) ? peek(palette.candidates) : 0};
 }
 

@@ -3,6 +3,7 @@
 
 #include "libisogc/collect/background.h"
 #include "libisogc/collect/client.h"
+#include "libisogc/collect/defragment.h"
 #include "libisogc/collect/report.h"
 #include "libisogc/collect/roots.h"
 #include "libisogc/collect/settings.h"
@@ -166,6 +167,12 @@ static PauseResult work_while_stopped(Cycle *cycle, Marker *marker, struct pause
                                                         : take_snapshot(marker, event, clock);
     if (queue_error())
         return PAUSE_FAILED;
+    /* The last quarter of the budget is for the last batch, and for resuming. */
+    uint64_t start = *clock - event->stop_ns - event->roots_ns - event->scan_ns - event->mark_ns;
+    if (result == PAUSE_GAVE_VERDICT && defragment_move(start + event->budget_ns / 4 * 3)) {
+        event->kind = PAUSE_KIND_MOVE;
+        return PAUSE_MOVED;
+    }
     if (result == PAUSE_GAVE_VERDICT)
         colours_verdict();
     if (result == PAUSE_GAVE_VERDICT && peek(client.tables))

@@ -6,6 +6,7 @@
 
 typedef enum {
     PAUSE_GAVE_VERDICT,
+    PAUSE_MOVED, /* its rescue was complete, and it moved objects in place of the verdict */
     PAUSE_TOOK_SNAPSHOT,
     PAUSE_OVERRAN,
     PAUSE_UNANSWERED,
