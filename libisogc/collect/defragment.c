@@ -7,6 +7,7 @@
  * every source has been dealt with, or the heap can wait no longer for it. */
 #include "libisogc/collect/defragment.h"
 
+#include "libisogc/collect/client.h"
 #include "libisogc/collect/evacuation.h"
 #include "libisogc/collect/lost.h"
 #include "libisogc/collect/movable.h"
@@ -56,9 +57,15 @@ void defragment_survey(Address start, size_t bytes) {
     evacuation_survey(&job.evacuation, start, bytes);
 }
 
+/* The survey would miss a pointer that the program hides, a weak link, and the pointers in dead
+ * objects that are revived for a finalizer. */
+static bool sees_every_pointer(void) {
+    return !lost_has_stood_down() && !peek(client.tables) && !peek(client.host);
+}
+
 void defragment_start(const Cycle *cycle) {
     if (!movable_any_declared() || cycle->scope != SCOPE_GLOBAL || cycle->route != ROUTE_TRACKING ||
-        cycle->trigger == TRIGGER_EXIT || lost_has_stood_down())
+        cycle->trigger == TRIGGER_EXIT || !sees_every_pointer())
         return;
     if (job.cycles_to_rest && cycle->trigger != TRIGGER_EXPLICIT && !settings.stress) {
         job.cycles_to_rest--;
@@ -202,7 +209,7 @@ bool defragment_move(uint64_t deadline_ns) {
     if (peek(job.stage) != MOVING)
         return true;
     Mover mover = {colour_set(peek(palette.marked)), job.cache, take_slot};
-    bool unsafe = lost_has_stood_down();
+    bool unsafe = !sees_every_pointer();
     size_t moved = 0;
     /* At least once, so that it ends however little of the budget the rescue leaves. */
     for (bool time_left = !unsafe; time_left && !evacuation_is_done(&job.evacuation);

@@ -7,8 +7,8 @@
 #include "libisogc/collect/movable.h"
 #include "libisogc/collect/scan.h"
 #include "libisogc/collect/settings.h"
-#include "libisogc/heap/visit.h"
 #include "libisogc/heap/sweep.h"
+#include "libisogc/heap/visit.h"
 
 /* A word of the scanned zone, counted from 1. It covers 32 GiB, and a word beyond that pins. */
 typedef uint32_t SlotNumber;
@@ -221,7 +221,8 @@ BlockIndex evacuation_dismiss(Evacuation *evacuation) {
 
 bool evacuation_shrink(Evacuation *evacuation) {
     Address end = round_up((Address)record_at(evacuation, evacuation->records_used), PAGE_BYTES);
-    evacuation->records_used = excess(evacuation->records_used, SHRINKING_STEP / sizeof(SlotNumber));
+    evacuation->records_used =
+        excess(evacuation->records_used, SHRINKING_STEP / sizeof(SlotNumber));
     memory_release((Range){
         round_up((Address)record_at(evacuation, evacuation->records_used), PAGE_BYTES), end});
     return evacuation->records_used;

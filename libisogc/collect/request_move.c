@@ -32,8 +32,7 @@ static size_t choose_sources(Thread *thread) {
     for (BlockIndex first = request->active; first && bytes < MOST_MOVED_BYTES;
          first = span_at(first)->next) {
         if (peek(block_at(first)->kind) != KIND_MOVABLE ||
-            request_bin_for(thread, first)->span == first ||
-            span_census(first, ~PRIVATE_COLOURS))
+            request_bin_for(thread, first)->span == first || span_census(first, ~PRIVATE_COLOURS))
             continue;
         size_t marked = span_census(first, colour_set(COLOUR_REQUEST_MARKED));
         size_t objects = marked / slot_bytes(first);

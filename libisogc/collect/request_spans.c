@@ -2,9 +2,9 @@
  *
  * A span holds the request objects of at most one thread. It is *mixed* once one of them has been
  * published, and goes back to the global lists as a public span when it has little room left. */
+#include "libisogc/collect/allocate.h"
 #include "libisogc/collect/lost.h"
 #include "libisogc/collect/request_parts.h"
-#include "libisogc/collect/allocate.h"
 #include "libisogc/collect/settings.h"
 #include "libisogc/heap/visit.h"
 

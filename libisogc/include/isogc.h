@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "isogc_weak.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
