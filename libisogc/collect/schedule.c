@@ -3,6 +3,7 @@
 
 #include "libisogc/collect/lost.h"
 #include "libisogc/collect/settings.h"
+#include "libisogc/collect/thread.h"
 #include "libisogc/heap/blocks.h"
 #include "libisogc/os/limits.h"
 #include "libisogc/telemetry/telemetry.h"
@@ -38,7 +39,7 @@ static struct {
     _Atomic uint64_t asked_global; /* the last ticket that needs a global cycle */
     _Atomic unsigned asked_trigger;
     size_t held_at_verdict, allocated_at_tick;
-    uint64_t tick_ns;
+    uint64_t tick_ns, next_ceiling_ns;
     bool was_busy; /* between the last two ticks */
 } plan;
 
@@ -279,9 +280,12 @@ void schedule_started(Cycle *cycle) {
     poke(plan.wants_trial, false);
     poke(plan.marking_globally, global);
     poke(plan.marking, true);
-    if (global && cycle->trigger != TRIGGER_EXIT &&
-        (cycle->number == 1 || cycle->started_ns > peek(plan.global_ended_ns) + SECOND))
+    /* That opens files, which our own thread must not: see descriptors.h. */
+    if (cycle->trigger != TRIGGER_EXIT && cycle->started_ns >= plan.next_ceiling_ns &&
+        !local.thread->is_collector) {
+        plan.next_ceiling_ns = cycle->started_ns + SECOND;
         find_ceiling();
+    }
 }
 
 bool schedule_is_futile(const Cycle *cycle) {

@@ -93,6 +93,10 @@ int descriptors_open_proc(void) {
     return error;
 }
 
+int descriptors_open_detailed_maps(void) {
+    return open_proc(FD_DETAILED_MAPS, "/proc/self/smaps", "/proc/thread-self/smaps");
+}
+
 void descriptors_close_all(void) {
     for (DescriptorRole role = 0; role < FD_ROLES; role++)
         descriptor_close(role);

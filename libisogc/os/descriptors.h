@@ -12,6 +12,7 @@ typedef enum {
     FD_PAGEMAP,
     FD_MEMORY,
     FD_USERFAULT,
+    FD_DETAILED_MAPS,
     FD_ROLES,
 } DescriptorRole;
 
@@ -25,6 +26,9 @@ void descriptor_close(DescriptorRole role);
  * missing. Call it before privileges drop, too. Returns minus the error if the mappings or the
  * threads cannot be listed. */
 int descriptors_open_proc(void);
+/* Opens smaps, to be kept. A file that is opened takes the lowest free number for a moment, which a
+ * program with one thread may be counting on, so our own thread must not open one in each cycle. */
+int descriptors_open_detailed_maps(void);
 /* Whether every descriptor is still the one that we opened. */
 bool descriptors_intact(void);
 /* In a fork child, where each of them still describes the parent. */

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "libisogc/os/descriptors.h"
 #include "libisogc/os/system.h"
@@ -151,6 +152,10 @@ static int parse_file(long fd, Listing *listing) {
 
 int mappings_list(bool details, MappingVisitor *visit, void *context) {
     Listing listing = {.details = details, .visit = visit, .context = context};
+    if (details && descriptors_open_detailed_maps() == 0) {
+        long error = sys(lseek, descriptor(FD_DETAILED_MAPS), 0, SEEK_SET);
+        return error ? (int)error : parse_file(descriptor(FD_DETAILED_MAPS), &listing);
+    }
     long fd = task_open(os_thread_id(), details ? "smaps" : "maps");
     if (fd < 0)
         return (int)fd;
