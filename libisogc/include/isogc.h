@@ -65,33 +65,15 @@ void isogc_request_end(void);
 void isogc_publish(void *object);
 
 /* The barrier: *slot = value. */
-#define ISOGC_STORE(slot, value)                                                                   \
-    do {                                                                                           \
-        __typeof__(&*(slot)) isogc_slot_ = (slot);                                                 \
-        ISOGC_VALUE_TYPE(*isogc_slot_) isogc_value_ = (value);                                     \
-        isogc_barrier(isogc_slot_, (uintptr_t)isogc_value_);                                       \
-        *isogc_slot_ = isogc_value_;                                                               \
-    } while (0)
+#define ISOGC_STORE(slot, value) ISOGC_WITH_BARRIER(ISOGC_ASSIGN, __COUNTER__, slot, 0, value)
 
 /* The barrier with an atomic exchange; its value is the slot's old one. */
-#define ISOGC_EXCHANGE(slot, value)                                                                \
-    __extension__({                                                                                \
-        __typeof__(&*(slot)) isogc_slot_ = (slot);                                                 \
-        ISOGC_VALUE_TYPE(*isogc_slot_) isogc_value_ = (value);                                     \
-        isogc_barrier(isogc_slot_, (uintptr_t)isogc_value_);                                       \
-        __atomic_exchange_n(isogc_slot_, isogc_value_, __ATOMIC_SEQ_CST);                          \
-    })
+#define ISOGC_EXCHANGE(slot, value) ISOGC_WITH_BARRIER(ISOGC_SWAP, __COUNTER__, slot, 0, value)
 
 /* The barrier with an atomic compare-and-swap; its value says whether the slot changed. If not,
  * *expected is set to what the slot holds. */
 #define ISOGC_COMPARE_EXCHANGE(slot, expected, value)                                              \
-    __extension__({                                                                                \
-        __typeof__(&*(slot)) isogc_slot_ = (slot);                                                 \
-        ISOGC_VALUE_TYPE(*isogc_slot_) isogc_value_ = (value);                                     \
-        isogc_barrier(isogc_slot_, (uintptr_t)isogc_value_);                                       \
-        __atomic_compare_exchange_n(isogc_slot_, expected, isogc_value_, 0, __ATOMIC_SEQ_CST,      \
-                                    __ATOMIC_SEQ_CST);                                             \
-    })
+    ISOGC_WITH_BARRIER(ISOGC_SWAP_IF, __COUNTER__, slot, expected, value)
 
 /* The barrier for a bulk copy: memmove, for bytes that may hold pointers. */
 void *isogc_copy(void *to, const void *from, size_t bytes);
@@ -104,6 +86,20 @@ void *isogc_copy(void *to, const void *from, size_t bytes);
 #else
 #define ISOGC_VALUE_TYPE(lvalue) __typeof__((void)0, (lvalue))
 #endif
+
+/* The names are numbered, so that one use may lie inside another. */
+#define ISOGC_WITH_BARRIER(store, n, slot, expected, value)                                        \
+    __extension__({                                                                                \
+        __typeof__(&*(slot)) ISOGC_NAME(slot_, n) = (slot);                                        \
+        ISOGC_VALUE_TYPE(*ISOGC_NAME(slot_, n)) ISOGC_NAME(value_, n) = (value);                   \
+        isogc_barrier(ISOGC_NAME(slot_, n), (uintptr_t)ISOGC_NAME(value_, n));                     \
+        store(ISOGC_NAME(slot_, n), expected, ISOGC_NAME(value_, n));                              \
+    })
+#define ISOGC_NAME(name, n) isogc_##name##n
+#define ISOGC_ASSIGN(slot, unused, value) (void)(*(slot) = (value))
+#define ISOGC_SWAP(slot, unused, value) __atomic_exchange_n(slot, value, __ATOMIC_SEQ_CST)
+#define ISOGC_SWAP_IF(slot, expected, value)                                                       \
+    __atomic_compare_exchange_n(slot, expected, value, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)
 
 struct isogc_scope {
     uintptr_t bytes; /* of the heap that `states` covers; 0 outside a scope */
@@ -132,6 +128,18 @@ static inline void isogc_barrier(const volatile void *slot, uintptr_t value) {
 
 #ifdef __cplusplus
 }
+
+/* A request scope that ends with its block, also when an exception leaves it. */
+struct isogc_request {
+    isogc_request() {
+        isogc_request_begin();
+    }
+    ~isogc_request() {
+        isogc_request_end();
+    }
+    isogc_request(const isogc_request &) = delete;
+    isogc_request &operator=(const isogc_request &) = delete;
+};
 #endif
 
 #endif

@@ -1,9 +1,12 @@
-# Programs that use isogc.h, for tests/e2e/test_api.py. They share the harness of tests/programs.
+# Programs that use isogc.h: tests for tests/e2e/test_api.py, and benchmarks. They share the harness
+# of tests/programs.
 
-TEST_NEEDS += $(addprefix $(BUILD)/tests/api/,moving)
+API_TESTS := $(addprefix $(BUILD)/tests/api/,moving scopes)
+API_BENCHMARKS := $(addprefix $(BUILD)/tests/bench/,defragment scopes)
+TEST_NEEDS += $(API_TESTS)
 TEST_PACKAGES += g++ clang
 
-$(BUILD)/tests/api/%: $(BUILD)/obj/tests/api/%.o $(call objects,tests/programs/harness.c) \
-                      $(BUILD)/lib/libisogc.so
+$(API_TESTS) $(API_BENCHMARKS): $(BUILD)/%: $(BUILD)/obj/%.o \
+    $(call objects,tests/programs/harness.c) $(BUILD)/lib/libisogc.so
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(filter %.o,$^) -L$(BUILD)/lib -Wl,-rpath,$(abspath $(BUILD)/lib) -lisogc -o $@
