@@ -21,9 +21,9 @@ INLINE AnyFunction *real_function(Real *real) {
 
 /* The linker gathers these, so that they are all looked up when the library loads: dlsym must not
  * be called from a signal handler or a vfork child. */
-#define DEFINE_REAL(name)                                                                          \
-    static Real real_##name                                                                        \
-        __attribute__((used, section("isogc_reals"), aligned(16))) = {#name, NULL}
+#define DEFINE_REAL(symbol)                                                                        \
+    static Real real_##symbol                                                                      \
+        __attribute__((used, section("isogc_reals"), aligned(16))) = {.name = #symbol}
 
 /* The real function, with its declared type. */
 #define REAL(name) ((__typeof__(&name))(void (*)(void))real_function(&real_##name))

@@ -200,6 +200,9 @@ void prove_reclaimed(void (*make_leak)(size_t bytes), size_t bytes, size_t most_
 
 void prove_with(void (*make_leak)(size_t bytes), size_t bytes, size_t most_growth) {
     prove_reclaimed(make_leak, bytes, most_growth);
+    /* What one cycle has marked, only global ones can lose. */
+    collect();
+    collect();
     check_treasures();
     const Gauges *gauges = &telemetry()->gauges;
     if (gauges->stood_down || gauges->route != expected_route)

@@ -79,6 +79,6 @@ CASE(limited_heap_collects_then_returns_null) {
         CHECK(!calloc(1, 50 * MIB) && !realloc(slots[0], 50 * MIB));
         let_go(false);
     }
-    CHECK(malloc(100 * MIB));
+    CHECK((list = malloc(100 * MIB)));
     check_treasures();
 }

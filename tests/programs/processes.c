@@ -163,7 +163,7 @@ static void leak_and_wait(size_t bytes) {
 }
 
 CASE(meets_no_child_of_ours) {
-    signal(SIGCHLD, on_child);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = on_child}, NULL);
     bury(slots);
     prove_with(leak_and_wait, 200 * MIB, 100 * MIB);
 }

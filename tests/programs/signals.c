@@ -249,9 +249,10 @@ static void prove_under_alarms(void (*handler)(int), void *(*sleeper)(void *)) {
     sigprocmask(SIG_BLOCK, &alarm, NULL);
     wait_for(&ready);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 1200}, {0, 1200}}, NULL);
-    do
-        prove();
-    while (juggles < 20);
+    prove();
+    for (int cycles = 0; cycles < 30 || juggles < 20; cycles++)
+        collect();
+    check_treasures();
     finished = true;
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     join(thread);
@@ -293,7 +294,8 @@ static void write_a_little(int number) {
 }
 
 CASE(handler_inside_the_allocator) {
-    signal(SIGALRM, write_a_little);
+    struct sigaction action = {.sa_handler = write_a_little, .sa_flags = SA_RESTART};
+    sigaction(SIGALRM, &action, NULL);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 100}, {0, 100}}, NULL);
     bury(slots);
     prove();

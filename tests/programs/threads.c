@@ -121,9 +121,11 @@ static void *outlive_main(void *main_thread) {
         leak(48 * MIB);
     bury(slots);
     /* Enough live data for isogc to start its own thread, which must not keep the process alive. */
-    void *volatile live = memset(malloc(24 * MIB), 1, 24 * MIB);
+    static void *volatile live;
+    live = treasure_of(24 * MIB);
+    (void)live;
     prove();
-    puts(live ? "passed" : "");
+    puts("passed");
     return NULL;
 }
 
