@@ -38,7 +38,9 @@ static void run_slice(Marker *marker, void *argument) {
     cycle_start_if_due(slice->incoming, slice->waiting);
     do
         slice->worked |= cycle_work(marker, deadline);
-    while (slice->holds_back && (cycle_pressure() || cycle_is_ending()) && now_ns() < deadline);
+    while (slice->holds_back &&
+           (cycle_pressure() || (cycle_is_ending() && !background_gives_way())) &&
+           now_ns() < deadline);
     /* It could not leave yet anyway. */
     if (world_is_stopped() && world_has_spare_cpus())
         pause_help(marker);

@@ -152,6 +152,10 @@ bool background_exists(void) {
     return peek(background.presence) == PRESENT;
 }
 
+bool background_gives_way(void) {
+    return peek(background.giving_way) && world_cpus() > 1;
+}
+
 bool background_is_working(uint64_t now) {
     return now < peek(background.worked_ns) + RECENT_NS;
 }

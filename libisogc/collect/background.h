@@ -14,6 +14,8 @@ void background_wake(void);
 void background_forget(void);
 
 bool background_exists(void);
+/* Whether it last found every processor taken by a thread that allocates. */
+bool background_gives_way(void);
 bool background_is_working(uint64_t now);
 
 #endif

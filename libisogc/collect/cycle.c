@@ -61,7 +61,7 @@ Client client;
 static Cycle *const cycle = &state.cycle;
 
 static void go_to(Step step) {
-    state.pass = (Pass){.stacks_too = true};
+    state.pass = (Pass){.stacks_too = cycle->scope == SCOPE_GLOBAL || cycle->pauses};
     poke(state.step, step);
 }
 

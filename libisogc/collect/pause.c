@@ -130,7 +130,8 @@ static PauseResult final_rescue(Cycle *cycle, Marker *marker, struct pause_event
     uint64_t marking_ns = fit_budget(cycle, event, roots.fixed_pages + 2 * registry.count);
     bool done = heap.pages <= too_many && mark_until(marker, bounded ? *clock + marking_ns : NEVER);
     event->mark_ns = lap(clock);
-    pauses.was_light = done && event->mark_ns < marking_ns / 3;
+    pauses.was_light =
+        done && event->mark_ns < marking_ns / 2 && cycle->armed_pages <= pause_dirty_limit(cycle);
     if (done)
         report_round(cycle, STAGE_FINAL, event->dirty_pages, roots.pages, pause_dirty_limit(cycle));
     return done ? PAUSE_GAVE_VERDICT : PAUSE_OVERRAN;

@@ -22,7 +22,7 @@ PauseResult pause_run(Cycle *cycle, Marker *marker);
 size_t pause_dirty_limit(const Cycle *cycle);
 /* Learns from the round that has just ended. */
 void pause_learn_page_cost(const Cycle *cycle);
-/* Whether the last pause was so light that the next cycle needs no round before its own. */
+/* Whether the last cycle was so light that the next cycle needs no round before its own. */
 bool pause_expects_little(void);
 
 /* For any marker. */

@@ -1,6 +1,7 @@
 /* When cycles start, and whether the running one is keeping up. */
 #include "libisogc/collect/schedule.h"
 
+#include "libisogc/collect/background.h"
 #include "libisogc/collect/lost.h"
 #include "libisogc/collect/settings.h"
 #include "libisogc/collect/thread.h"
@@ -200,10 +201,11 @@ Lag schedule_lag(size_t incoming) {
     /* A heap that has outgrown the plan with live data is no runaway. */
     size_t growth = peek(plan.marking_globally) ? excess(marked, peek(plan.live))
                                                 : marked + peek(plan.promoted);
-    size_t slack = peek(plan.slack) + growth;
-    size_t over = excess(old_bytes(incoming), peek(plan.goal) + growth);
+    /* With no processor to spare, the marking is all the threads' own. */
+    size_t slack = peek(plan.slack) / (background_gives_way() ? 2 : 1) + growth;
+    size_t over = excess(heap_used_bytes() + incoming, peek(plan.goal) + growth);
     if (over > slack)
-        return over > slack + slack / 2 ? LAG_RUNAWAY : LAG_PAST_GOAL;
+        return over > slack + slack / 8 ? LAG_RUNAWAY : LAG_PAST_GOAL;
     size_t expected = marked > peek(plan.expected) ? peek(plan.most_expected) : peek(plan.expected);
     size_t allocated = excess(net_bytes(), peek(plan.net_at_start));
     return settings.stress || pacer_behind(marked, expected, allocated, peek(plan.runway))
@@ -276,7 +278,9 @@ void schedule_started(Cycle *cycle) {
     poke(plan.runway,
          global ? most(excess(peek(plan.goal), old_bytes(0)), peek(plan.headroom) / 4) : MIB / 4);
     /* The first cycle starts well past the goal, and so may one that a huge allocation triggers. */
-    poke(plan.slack, most(peek(plan.headroom), excess(old_bytes(0), peek(plan.goal)) * 2));
+    poke(plan.slack, most(peek(plan.headroom) + peek(plan.nursery),
+                          excess(used, peek(plan.goal)) +
+                              (cycle->follow_up ? peek(plan.headroom) / 6 : used / 4)));
     poke(plan.wants_trial, false);
     poke(plan.marking_globally, global);
     poke(plan.marking, true);
@@ -373,6 +377,12 @@ bool schedule_deleted(const Cycle *cycle, const Deletion *deletion) {
                     .lingers = deletion->suspect_bytes > 0,
                     .follow_up = cycle->follow_up}));
     }
+    /* The gaps are left alone only while they are a small part of the heap. */
+    size_t nursery = cycle->route == ROUTE_TRACKING ? peek(plan.nursery) : 0;
+    size_t gaps = excess(blocks_taken_bytes(), heap_used_bytes());
+    bool few_gaps =
+        gaps < 3 * nursery + peek(plan.live) / 5 && blocks_taken_bytes() < peek(plan.ceiling) / 2;
+    spans_set_crowding(!nursery ? CROWDED_FIRST : few_gaps ? CROWDED_LAST : CROWDED_BEFORE_NEW);
     poke(plan.deleting, false);
     poke(plan.deleting_globally, false);
     atomic_store(&plan.served, most(peek(plan.served), cycle->ticket));

@@ -99,8 +99,9 @@ typedef struct {
     uint32_t blocks;
     uint16_t spare_granules; /* between a large object's end and its span's */
     uint16_t free_slots;
-    _Atomic uint16_t owner;  /* the number of the thread that last allocated from it */
-    _Atomic uint8_t place;   /* changes under the class's lock, or the owner lets go */
+    _Atomic bool roomy;     /* which list it is in; changes under its lock while it is in neither */
+    _Atomic uint16_t owner; /* the number of the thread that last allocated from it */
+    _Atomic uint8_t place;  /* changes under the class's lock, or the owner lets go */
     _Atomic bool in_request; /* its owner keeps request objects in it */
     _Atomic bool guarded;    /* the program has changed the protection of some of its pages */
     _Atomic bool armed;      /* of every block, and only a hint: writing to it would fault */

@@ -11,10 +11,18 @@ typedef struct {
     _Atomic BlockIndex head;
 } SpanList;
 
-static SpanList available[KINDS][CLASSES];
+/* The second of each pair has the roomy spans. */
+static SpanList available[KINDS][CLASSES][2];
+
+static _Atomic Crowding crowding;
+
+void spans_set_crowding(Crowding policy) {
+    poke(crowding, policy);
+}
 
 static SpanList *list_for(BlockIndex first) {
-    return &available[peek(block_at(first)->kind)][peek(block_at(first)->size_class)];
+    return &available[peek(block_at(first)->kind)][peek(block_at(first)->size_class)]
+                     [peek(span_at(first)->roomy)];
 }
 
 static void list_push(SpanList *list, BlockIndex first) {
@@ -103,34 +111,40 @@ bool span_lock(BlockIndex first) {
     return false;
 }
 
+/* Returns false if a thread has just taken it. */
+static bool unlist(BlockIndex first) {
+    SpanList *list = list_for(first);
+    lock_take(&list->lock);
+    bool listed = peek(span_at(first)->place) == PLACE_AVAILABLE;
+    if (listed) {
+        list_remove(list, first);
+        poke(span_at(first)->place, PLACE_FULL);
+    }
+    lock_drop(&list->lock);
+    return listed;
+}
+
 void span_settle(BlockIndex first) {
     Span *span = span_at(first);
     size_t slots = size_classes[peek(block_at(first)->size_class)].slots;
-    bool empty = span->free_slots == slots;
+    bool empty = span->free_slots == slots, roomy = span->free_slots > slots - slots / 8 - 1;
     Place place = peek(span->place);
-    /* A span with less than a sixteenth free is not worth searching. */
-    if (place == PLACE_OWNED ||
-        (!empty && (place != PLACE_FULL || span->free_slots <= slots / 16))) {
-        lock_drop(&span->lock);
+    if (place == PLACE_AVAILABLE && (empty || roomy != peek(span->roomy)) && unlist(first))
+        place = PLACE_FULL;
+    if (place == PLACE_FULL && empty) {
+        destroy(first);
         return;
     }
-    if (!empty || place == PLACE_AVAILABLE) {
+    /* A span with less than a sixteenth free is not worth searching. */
+    if (place == PLACE_FULL && span->free_slots > slots / 16) {
+        poke(span->roomy, roomy);
         SpanList *list = list_for(first);
         lock_take(&list->lock);
-        if (!empty) {
-            list_push(list, first);
-            poke(span->place, PLACE_AVAILABLE);
-        } else if (peek(span->place) == PLACE_AVAILABLE) {
-            list_remove(list, first);
-        } else { /* A thread has just taken it. */
-            empty = false;
-        }
+        list_push(list, first);
+        poke(span->place, PLACE_AVAILABLE);
         lock_drop(&list->lock);
     }
-    if (empty)
-        destroy(first);
-    else
-        lock_drop(&span->lock);
+    lock_drop(&span->lock);
 }
 
 static BlockIndex take_available(SpanList *list) {
@@ -146,14 +160,9 @@ static BlockIndex take_available(SpanList *list) {
     return first;
 }
 
-BlockIndex span_acquire(Kind kind, unsigned class, uint16_t owner) {
-    BlockIndex first = take_available(&available[kind][class]);
-    if (first) {
-        poke(span_at(first)->owner, owner);
-        return first;
-    }
+static BlockIndex make_span(Kind kind, unsigned class, uint16_t owner) {
     Range soiled;
-    first = blocks_take(zone_of_kind(kind), size_classes[class].blocks, 1, &soiled);
+    BlockIndex first = blocks_take(zone_of_kind(kind), size_classes[class].blocks, 1, &soiled);
     if (first) {
         create(first, size_classes[class].blocks, kind, class, owner);
         lock_drop(&span_at(first)->lock);
@@ -164,17 +173,55 @@ BlockIndex span_acquire(Kind kind, unsigned class, uint16_t owner) {
 bool span_claim(BlockIndex first, Kind kind) {
     if (!span_lock(first))
         return false;
-    SpanList *list = list_for(first);
-    lock_take(&list->lock);
-    bool claimed =
-        peek(block_at(first)->kind) == kind && peek(span_at(first)->place) == PLACE_AVAILABLE;
-    if (claimed) {
-        list_remove(list, first);
+    bool claimed = peek(block_at(first)->kind) == kind && unlist(first);
+    if (claimed)
         poke(span_at(first)->place, PLACE_OWNED);
-    }
-    lock_drop(&list->lock);
     lock_drop(&span_at(first)->lock);
     return claimed;
+}
+
+static bool is_armed_nursery(BlockIndex index) {
+    if (!heap_holds(block_address(index)) || !peek(span_at(index)->armed))
+        return false;
+    const Span *span = span_at(span_of(block_address(index)));
+    return peek(block_at(index)->size_class) == CLASS_NONE ||
+           (peek(span->place) != PLACE_FULL && peek(span->roomy));
+}
+
+/* Filling an armed span takes a fault for each page, and disarming it interrupts every processor.
+ * So its neighbours that will be filled soon are disarmed with it. All that is read here is hints.
+ */
+static void disarm_with_neighbours(BlockIndex first) {
+    enum { REACH = 16 };
+    BlockIndex low = first, high = first, mapped_end = peek(heap_extent.ends[ZONE_SCANNED]);
+    for (; first - low < REACH && is_armed_nursery(low - 1); low--)
+        continue;
+    for (; high - first < REACH && high < mapped_end && is_armed_nursery(high); high++)
+        continue;
+    if (high < low + 2)
+        return;
+    for (BlockIndex index = low; index < high; index++)
+        poke(span_at(index)->armed, false);
+    tracking_disarm((Range){block_address(low), block_address(high)});
+}
+
+BlockIndex span_acquire(Kind kind, unsigned class, uint16_t owner) {
+    SpanList *crowded = &available[kind][class][false], *roomy = &available[kind][class][true];
+    Crowding policy = zone_of_kind(kind) == ZONE_SCANNED ? peek(crowding) : CROWDED_FIRST;
+    BlockIndex first = policy == CROWDED_FIRST ? take_available(crowded) : 0;
+    if (!first)
+        first = take_available(roomy);
+    if (!first && policy == CROWDED_BEFORE_NEW)
+        first = take_available(crowded);
+    if (!first)
+        first = make_span(kind, class, owner);
+    if (!first)
+        first = take_available(crowded);
+    if (first)
+        poke(span_at(first)->owner, owner);
+    if (first && is_armed_nursery(first))
+        disarm_with_neighbours(first);
+    return first;
 }
 
 void span_disown(BlockIndex first) {

@@ -18,6 +18,11 @@ INLINE size_t heap_used_bytes(void) {
 BlockIndex span_acquire(Kind kind, unsigned class, uint16_t owner);
 /* The same for this very span, if it is of this kind and in its class's list. */
 bool span_claim(BlockIndex first, Kind kind);
+/* When to fill the gaps in a span that is not roomy. Doing so first lets the roomy ones empty. But
+ * a new object dirties its page, and a private-scope cycle then rescans all its neighbours. */
+typedef enum { CROWDED_FIRST, CROWDED_BEFORE_NEW, CROWDED_LAST } Crowding;
+
+void spans_set_crowding(Crowding policy);
 void span_disown(BlockIndex first);
 
 /* Moves up to `wanted` free slots of an owned span into a cache: they end just below *top, lowest
