@@ -23,6 +23,7 @@ Island *island_create(uint64_t seed, char *data) {
         die("no memory for an island");
     island->random = seed;
     island->next_stamp = ++islands << 56;
+    island->movable_percent = (unsigned[]){0, 20, 90, 100}[random_below(&island->random, 4)];
     place_root(island, ROOT_DATA, data);
     /* So that its first edge can straddle two pages. */
     place_root(island, ROOT_MAPPING, mapping + PAGE_BYTES - STAMP_BYTES - EDGE_BYTES / 2);
@@ -53,13 +54,16 @@ size_t edge_count(const Node *node) {
 
 /* Edges are spread over the object. In a long one, each straddles a multiple of the page size. */
 static char *edge_slot(const Node *node, char *object, size_t edge) {
-    size_t stride = (node->bytes - STAMP_BYTES) / edge_count(node);
+    size_t stride = (node->bytes - STAMP_BYTES) / most(edge_count(node), 1);
     if (stride < 2 * PAGE_BYTES)
         return object + STAMP_BYTES + edge * round_down(stride, sizeof(Address));
     return object + round_down((edge + 1) * stride, PAGE_BYTES) - EDGE_BYTES / 2;
 }
 
-static void check_object(const Node *node, const char *object) {
+static void check_object(Node *node, const char *object) {
+    /* A pointer that was left behind leads to a free slot, or to another stamp. */
+    if (node->source == FROM_MOVABLE && !node->pinned && heap_holds((Address)object))
+        node->address = (Address)object;
     if ((Address)object != node->address)
         die("a pointer to %p has become %p", (void *)node->address, (void *)object);
     if (!is_alive(node->address))

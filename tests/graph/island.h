@@ -20,7 +20,14 @@ enum {
 /* The first nodes are the roots. The stack is that of the thread that has the island. */
 typedef enum { NO_NODE, ROOT_DATA, ROOT_MAPPING, ROOT_STACK, FIRST_OBJECT } NodeId;
 
-typedef enum { FROM_NOWHERE, FROM_MALLOC, FROM_ALLOC, FROM_ALLOC_BYTES, FROM_ROOTS } Source;
+typedef enum {
+    FROM_NOWHERE,
+    FROM_MALLOC,
+    FROM_ALLOC,
+    FROM_ALLOC_BYTES,
+    FROM_MOVABLE,
+    FROM_ROOTS
+} Source;
 
 typedef struct {
     NodeId target;
@@ -31,11 +38,11 @@ typedef struct {
 
 typedef struct {
     Source source;
-    Address address;
+    Address address; /* where it was last seen */
     size_t bytes;
     uint64_t stamp;      /* its first word */
     unsigned references; /* from nodes that the model has not yet buried */
-    bool reached;
+    bool reached, pinned;
     Edge edges[EDGES];
 } Node;
 
@@ -46,6 +53,8 @@ typedef struct {
 
 typedef struct {
     uint64_t random, next_stamp;
+    unsigned movable_percent; /* of new objects; a span can be emptied only where they are most */
+    bool secluded; /* changes start from the stack alone, so a request publishes little */
     Node nodes[NODES];
     NodeId unused[NODES];
     size_t unused_count;

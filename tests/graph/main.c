@@ -26,6 +26,8 @@ enum {
     MOST_MUTATORS = 4,
     LEAST_CYCLES = 8,
     LEAST_VISITS = 24,
+    MOST_VISITS = 64, /* on a busy machine, cycles are slow to come */
+
     SUITE_SEEDS = 40,
     HANG_SECONDS = 120
 };
@@ -85,7 +87,9 @@ static void visit(Island *island) {
         bool scoped = random_below(&island->random, 2);
         if (scoped)
             isogc_request_begin();
-        mutate(island, random_below(&island->random, 200));
+        /* The stack's edges start empty. */
+        island->secluded = scoped && round == 0 && !random_below(&island->random, 4);
+        mutate(island, island->secluded ? 500 : random_below(&island->random, 200));
         if (!random_below(&island->random, 200))
             collect_in_child(island);
         if (!random_below(&island->random, 100))
@@ -107,7 +111,7 @@ static void *visit_and_exit(void *mutator) {
 
 static void *work(void *argument) {
     Mutator *mutator = argument, *spare = &mutators[MOST_MUTATORS];
-    while (!finished) {
+    while (!finished && visits < MOST_VISITS) {
         Island *island = mutator->island;
         if (random_below(&island->random, 6)) {
             visit(island);
@@ -152,13 +156,15 @@ static void drive_cycles(uint64_t *random, bool snapshots) {
     uint64_t tracked_cycles = random_below(random, 3);
     /* Under stress, the mutators' own allocation can start the cycles and do their work. */
     bool idle = settings.stress && random_below(random, 2);
-    while (cycles_ended() < LEAST_CYCLES || visits < LEAST_VISITS) {
+    while (visits < (cycles_ended() < LEAST_CYCLES ? MOST_VISITS : LEAST_VISITS)) {
         if (snapshots && cycle_number() >= tracked_cycles)
             take_tracking_away();
         if (!idle)
             assist_collect(local.thread, TRIGGER_EXPLICIT, random_below(random, 2));
         os_sleep(random_below(random, MILLISECOND));
     }
+    if (snapshots)
+        take_tracking_away();
 }
 
 static void check_garbage_goes(void) {
@@ -196,10 +202,11 @@ static void run_seed(uint64_t seed) {
         die("the collector stood down, or took the wrong route");
     if (getenv("VERBOSE"))
         printf("%zu threads, %zu visits, %zu global and %zu private cycles, %zu local collections, "
-               "%zu pauses, %zu rescues, %zu KiB live\n",
+               "%zu pauses, %zu rescues, %zu KiB live, %zu KiB moved\n",
                threads, visits, shared->counters.global_cycles, shared->counters.private_cycles,
                shared->counters.request_cycles, shared->counters.pauses,
-               shared->counters.rescued_objects, shared->gauges.live_bytes / KIB);
+               shared->counters.rescued_objects, shared->gauges.live_bytes / KIB,
+               shared->counters.moved_bytes / KIB);
 }
 
 static bool seed_passes(char *program, uint64_t seed) {

@@ -29,7 +29,7 @@ static void store(Island *island, Spot spot, Held target) {
 /* An edge at the end of a random walk from a root. */
 static Spot wander(Island *island) {
     NodeId root = (NodeId)(ROOT_DATA + below(island, FIRST_OBJECT - ROOT_DATA));
-    Spot spot = {island_root(island, root), below(island, EDGES)};
+    Spot spot = {island_root(island, island->secluded ? ROOT_STACK : root), below(island, EDGES)};
     for (uint64_t steps = below(island, 32); steps > 0; steps--) {
         Held next = load(island, spot);
         if (next.id && edge_count(&island->nodes[next.id]))
@@ -41,14 +41,32 @@ static Spot wander(Island *island) {
 
 static size_t choose_size(Island *island) {
     uint64_t lot = below(island, 1000);
-    size_t limit = lot < 800 ? 160 : lot < 960 ? 2 * KIB : lot < 990 ? 64 * KIB : 400 * KIB;
-    size_t bytes = STAMP_BYTES + below(island, limit);
+    size_t limit = lot < 800 ? 160 : lot < 980 ? 2 * KIB : lot < 995 ? 32 * KIB : 256 * KIB;
+    size_t bytes = STAMP_BYTES + below(island, island->secluded ? least(limit, 2 * KIB) : limit);
     /* Often exactly a slot's size, so that a pointer past the end needs the spare byte. */
     return lot % 4 ? bytes : round_up(bytes, 16);
 }
 
+/* In most, every word is a declared pointer. In the rest only every other is, so some edges pin. */
+static Held make_movable(Island *island, size_t bytes) {
+    size_t element_bytes = below(island, 16) ? sizeof(Address) : 2 * sizeof(Address);
+    size_t offset = element_bytes - sizeof(Address);
+    bytes = round_up(bytes, element_bytes);
+    const isogc_layout *layout = isogc_declare_layout(element_bytes, &offset, 1);
+    /* Garbage between the objects leaves their spans sparse, for a local collection to empty. */
+    for (size_t filled = 0; island->secluded && filled < 16 * KIB; filled += bytes)
+        keep_visible(isogc_alloc_movable_array(layout, bytes / element_bytes));
+    char *object = isogc_alloc_movable_array(layout, bytes / element_bytes);
+    Held made = island_adopt(island, FROM_MOVABLE, object, bytes);
+    if ((island->nodes[made.id].pinned = !below(island, 100)))
+        isogc_pin(object);
+    return made;
+}
+
 static Held make(Island *island) {
     size_t bytes = choose_size(island);
+    if (below(island, 100) < island->movable_percent)
+        return make_movable(island, bytes);
     switch (below(island, 12)) {
     case 0 ... 3:
         return island_adopt(island, FROM_MALLOC, malloc(bytes), bytes);
@@ -117,7 +135,7 @@ static void free_or_resize(Island *island) {
     if (!object.id || island->nodes[object.id].references != 1)
         return;
     Node old = cut_out(island, spot, object, children);
-    if (below(island, 2)) {
+    if (old.source == FROM_MOVABLE || below(island, 2)) {
         free(object.object);
         store(island, spot, children[below(island, EDGES)]);
         return;
@@ -135,7 +153,7 @@ static void free_or_resize(Island *island) {
 
 /* Brings on cycles, and local collections in the middle of a request. */
 static void litter(Island *island) {
-    size_t bytes = below(island, 8) ? 16 << below(island, 8) : 48 * KIB;
+    size_t bytes = below(island, 16) ? 16 << below(island, 8) : 48 * KIB;
     for (uint64_t count = below(island, 64); count > 0; count--)
         keep_visible(bytes > KIB ? isogc_alloc_bytes(bytes) : isogc_alloc(bytes));
 }

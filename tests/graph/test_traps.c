@@ -142,7 +142,7 @@ static void carry_in_handler(int number) {
     void *volatile carried = roots[1];
     roots[1] = NULL;
     for (handler_is = CARRYING; handler_is == CARRYING;)
-        os_yield();
+        continue;
     roots[1] = carried;
 }
 
