@@ -17,7 +17,7 @@
 #include "libisogc/telemetry/telemetry.h"
 
 #define POLL_BYTES (64 * KIB)
-#define PRESSED_POLL_BYTES (4 * KIB)
+#define PRESSED_POLL_BYTES (8 * KIB)
 #define REPORT_BYTES (256 * KIB)
 #define EVENT_SPAN_NS (10 * MILLISECOND)
 /* A cycle older than this is being advanced only at rare waits, so each does more. */
@@ -76,7 +76,11 @@ static void count_slice(Thread *thread, uint64_t start, uint64_t paused_ns, unsi
 void assist_rest(Thread *thread, uint64_t since_ns) {
     uint64_t now = now_ns(), lost = now - since_ns, until = peek(thread->rest_until_ns);
     Pressure pressure = schedule_lag(0) >= LAG_PAST_GOAL ? PRESSURE_MOST : cycle_pressure();
-    pacer_note_loss(&thread->losses, now, lost);
+    uint64_t faults = thread_page_faults(),
+             ran = least(since_ns - thread->rested_ns, 2 * MILLISECOND);
+    pacer_note_loss(&thread->losses, now, lost + pacer_fault_ns(faults - thread->page_faults, ran));
+    thread->page_faults = faults;
+    thread->rested_ns = now;
     uint64_t overdrawn = pacer_overdrawn_ns(&thread->losses);
     /* Markers that only keep level with a program chase its new objects for ever. So near a verdict
      * the thread is held back hard, for as long as it has time to its credit. */
@@ -235,5 +239,4 @@ void assist_when_interrupted(Thread *thread) {
     Slice slice = {.length_ns = settings.pause_ns / 2, .holds_back = true};
     if (worker_run(thread, run_slice, &slice))
         count_slice(thread, start, paused_ns, ASSIST_DIRTYING);
-    thread->page_faults = thread_page_faults();
 }

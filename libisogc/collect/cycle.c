@@ -17,8 +17,9 @@
  *
  * One thread at a time is the driver, which takes the next step. All of them mark and delete. */
 #include "libisogc/collect/cycle.h"
-#include "libisogc/collect/client.h"
 
+#include "libisogc/collect/background.h"
+#include "libisogc/collect/client.h"
 #include "libisogc/collect/defragment.h"
 #include "libisogc/collect/delete.h"
 #include "libisogc/collect/pause.h"
@@ -61,7 +62,10 @@ Client client;
 static Cycle *const cycle = &state.cycle;
 
 static void go_to(Step step) {
-    state.pass = (Pass){.stacks_too = cycle->scope == SCOPE_GLOBAL || cycle->pauses};
+    /* Following the stacks publishes what is in flight, but keeps a marker with a processor of its
+     * own close behind the program. */
+    state.pass = (Pass){.stacks_too = cycle->scope == SCOPE_GLOBAL || cycle->pauses ||
+                                      !background_gives_way()};
     poke(state.step, step);
 }
 

@@ -1,9 +1,9 @@
 /* The collector's policy, as pure functions of numbers. */
 #include "libisogc/collect/pacer.h"
 
-/* Headroom, in percent of the live data, trades memory for marking: at 60, each byte reclaimed
- * costs 1.7 bytes marked. A program that loses nothing is only growing, and gets more. */
-enum { HEADROOM_PERCENT = 60, GROWING_HEADROOM_PERCENT = 80 };
+/* Headroom, in percent of the live data, trades memory for marking: at 55, each byte reclaimed
+ * costs 1.8 bytes marked. A program that loses nothing is only growing, and gets more. */
+enum { HEADROOM_PERCENT = 55, GROWING_HEADROOM_PERCENT = 80 };
 
 Plan pacer_plan(Findings findings) {
     bool growing = findings.garbage < findings.live / 16;
@@ -57,6 +57,10 @@ uint64_t pacer_rest_ns(uint64_t lost_ns, Pressure pressure) {
      * half is saved for bursts. */
     lost_ns = least(lost_ns, 2 * MILLISECOND);
     return pressure == PRESSURE_MOST ? lost_ns / 2 : lost_ns + lost_ns / 8 * (1 + 2 * pressure);
+}
+
+uint64_t pacer_fault_ns(uint64_t faults, uint64_t ran_ns) {
+    return least(faults * MICROSECOND, ran_ns / 4);
 }
 
 void pacer_note_loss(Losses *losses, uint64_t now, uint64_t lost_ns) {

@@ -56,6 +56,8 @@ typedef struct {
     uint32_t lost_ns[LOSS_BINS];
 } Losses;
 
+/* What writing to armed pages has cost a thread that ran for this long, as far as it counts. */
+uint64_t pacer_fault_ns(uint64_t faults, uint64_t ran_ns);
 void pacer_note_loss(Losses *losses, uint64_t now, uint64_t lost_ns);
 /* How long until the thread has again had half of the last ten milliseconds to itself. */
 uint64_t pacer_overdrawn_ns(const Losses *losses);

@@ -57,8 +57,9 @@ typedef struct Thread {
     _Atomic bool interrupted; /* parked by a signal, so anywhere in the program's code */
     _Atomic uint64_t polled_ns, rest_until_ns;
     _Atomic unsigned polled_cpu;
-    uint64_t fingerprint, resumed_cpu_ns, page_faults;
-    int64_t granted; /* what local.countdown started from */
+    uint64_t fingerprint, resumed_cpu_ns;
+    uint64_t rested_ns, page_faults; /* as of its last rest's start */
+    int64_t granted;                 /* what local.countdown started from */
     int64_t until_sample;
     bool samples_by_bytes;
     uint64_t random, poll_bytes;
