@@ -3,6 +3,7 @@
  * A thread may be on a stack that is not its own: a coroutine's, or a signal handler's. If the host
  * has said where that ends, the rest is the host's to push. If not, we take all of the memory that
  * the stack lies in, and all of the thread's own. */
+#include "libisogc/collect/client.h"
 #include "libisogc/collect/gather.h"
 #include "libisogc/collect/host_roots.h"
 #include "libisogc/collect/table.h"
@@ -40,7 +41,7 @@ static void gather_foreign_stack(const Thread *thread, Address from, Address sp)
     Address end = peek(thread->host_stack_end);
     bool declared = end > sp && end <= memory.end;
     gather_range((Range){most(from, memory.start), declared ? end : memory.end}, NULL);
-    if (declared || !thread->stack.end)
+    if (declared || !thread->stack.end || !client_owns_roots())
         return;
     Range own = thread->is_main ? memory_holding(thread->stack.end) : thread->stack;
     pages_with_own_data((Range){round_up(own.start, PAGE_BYTES), round_up(own.end, PAGE_BYTES)},
@@ -73,6 +74,9 @@ void host_stacks_gather(void) {
         const Context *context = peek(thread->context);
         /* One that has left the host is parked with no stack pointer. */
         if (thread->inert || thread->is_collector || !context->sp)
+            continue;
+        /* Otherwise every stack is a root already, but for one in an object that is not scanned. */
+        if (!client_owns_roots() && !heap_holds(context->sp))
             continue;
         gather_set_source(thread->number);
         gather_thread(thread, context);

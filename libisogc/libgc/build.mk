@@ -11,4 +11,5 @@ $(BUILD)/lib/$(SONAME) $(BUILD)/lib/libisogc.a: $(call objects,$(LIBGC_LAYER) $(
 
 $(BUILD)/lib/isogc/libgc.so.1: $(call objects,$(LIBRARY_CORE) $(LIBGC_LAYER) $(LIBGC_EXPORTS))
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) $(LIBRARY_LINK) -Wl,-soname,libgc.so.1 $^ -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) $(LIBRARY_LINK) -Wl,-soname,libgc.so.1 $^ \
+	    -Wl,--version-script,libisogc/libgc/exports.map -o $@

@@ -68,8 +68,6 @@ void with_static_roots(void (*function)(void *), void *argument) {
 
 void roots_gather(void) {
     host_roots_gather();
-    if (!layer.alone)
-        return;
     /* Some hosts assign to the variable when they switch stacks. */
     static Address last_bottom;
     if (GC(stackbottom) != last_bottom)
