@@ -22,6 +22,8 @@ typedef struct {
     /* Between a verdict and its sweep: clears links, and revives what finalizers will need. Returns
      * whether it did anything, and says whether that was the last. */
     bool (*reprieve_step)(Marker *marker, bool *done);
+    /* After the last: the bytes revived, which are garbage once their finalizers have run. */
+    size_t (*revived_bytes)(void);
     /* In the pause, straight after the verdict. */
     void (*verdict_is_in)(void);
 } ClientTables;

@@ -156,6 +156,7 @@ static bool reprieve(Marker *marker) {
     bool done = false, worked = peek(client.tables)->reprieve_step(marker, &done);
     if (done) {
         delete_begin(&state.deleted, true);
+        delete_expect_later(peek(client.tables)->revived_bytes());
         poke(state.reprieving, false);
     }
     return worked;

@@ -61,6 +61,13 @@ void delete_begin(const Cycle *cycle, bool has_verdict) {
     lock_drop(&job.lock);
 }
 
+void delete_expect_later(size_t bytes) {
+    lock_take(&job.lock);
+    tally(job.suspect_bytes, bytes);
+    job.sums.suspect_bytes += bytes;
+    lock_drop(&job.lock);
+}
+
 static void report_batches(uint64_t now) {
     job.unreported.span_ns = now - job.unreported_since_ns;
     if (job.unreported.objects)

@@ -18,6 +18,8 @@ typedef struct {
 bool delete_count_step(Pass *pass, unsigned scope, size_t *bytes);
 /* Without a verdict there is nothing to delete, and it is done at once. */
 void delete_begin(const Cycle *cycle, bool has_verdict);
+/* These bytes are not swept now, but like suspects they are left for the next verdict. */
+void delete_expect_later(size_t bytes);
 bool delete_is_done(void);
 Deletion delete_result(void);
 

@@ -36,6 +36,7 @@ static struct {
     Pile to_scan, to_call;
     Address ignored; /* the object being scanned, complemented, if pointers to it do not count */
     bool global;
+    size_t revived_bytes;
     _Atomic bool bare_reads, verdict_was_global;
     _Atomic uint64_t verdicts;
     _Atomic bool under_way;
@@ -51,6 +52,7 @@ static void revive(Address pointer) {
             return;
     } while (!atomic_compare_exchange_weak(state_of(object), &state,
                                            recoloured(state, peek(palette.young))));
+    reprieve.revived_bytes += slot_bytes(span_of(object));
     if (zone_of_kind(kind) == ZONE_SCANNED)
         pile_push(&reprieve.to_scan, object);
 }
@@ -201,6 +203,12 @@ static bool step(Marker *marker, bool *done) {
     return true;
 }
 
+static size_t take_revived_bytes(void) {
+    size_t bytes = reprieve.revived_bytes;
+    reprieve.revived_bytes = 0;
+    return bytes;
+}
+
 static void verdict_is_in(void) {
     poke(reprieve.under_way, true);
     poke(reprieve.verdict_was_global, reprieve.global);
@@ -229,7 +237,8 @@ static bool sift_step(Pass *pass) {
 }
 
 void reprieve_enable(void) {
-    static const ClientTables hooks = {cycle_starts, sift_step, step, verdict_is_in};
+    static const ClientTables hooks = {cycle_starts, sift_step, step, take_revived_bytes,
+                                       verdict_is_in};
     if (unlikely(!peek(client.tables)))
         atomic_store(&client.tables, &hooks);
 }
