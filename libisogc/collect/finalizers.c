@@ -24,6 +24,7 @@ static struct {
     size_t chunk_count;
     Queue chosen, due;
     _Atomic bool any_due;
+    _Atomic unsigned orders_used;
     _Atomic uint64_t batches;
 } state;
 
@@ -65,6 +66,7 @@ static Finalizer finalizer_of(const Entry *entry) {
 
 bool finalizer_exchange(void *object, Finalizer *finalizer, Order order) {
     reprieve_enable();
+    reprieve_keep_pace();
     reprieve_watch((Address)object);
     reprieve_watch((Address)finalizer->data);
     Finalizer wanted = *finalizer;
@@ -83,6 +85,7 @@ bool finalizer_exchange(void *object, Finalizer *finalizer, Order order) {
     if (entry) {
         entry->extra = (Address)wanted.function;
         entry->flavour = (uint8_t)order;
+        poke(state.orders_used, peek(state.orders_used) | 1U << order);
         if (wanted.data)
             held_by(entry)->data = wanted.data;
     }
@@ -112,6 +115,10 @@ void finalizers_release_chosen(void) {
         poke(state.any_due, true);
     }
     lock_drop(&finalizers.lock);
+}
+
+unsigned finalizers_orders_used(void) {
+    return peek(state.orders_used);
 }
 
 bool finalizers_are_due(void) {

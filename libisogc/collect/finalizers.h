@@ -30,6 +30,8 @@ size_t finalizers_run(size_t limit);
 
 /* For the reprieve. */
 
+/* A bit for each. */
+unsigned finalizers_orders_used(void);
 /* With the table's lock: takes the entry out, and holds its object until it has been finalized. */
 void finalizer_choose(Entry *entry);
 void finalizer_drop(Entry *entry);

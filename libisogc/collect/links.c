@@ -9,6 +9,7 @@ Table links[LINK_LENGTHS];
 
 LinkResult link_add(LinkLength length, void **link, const void *object) {
     reprieve_enable();
+    reprieve_keep_pace();
     if (!peek(client.has_links))
         poke(client.has_links, true);
     reprieve_watch((Address)link);

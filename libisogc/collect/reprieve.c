@@ -11,6 +11,7 @@
  */
 #include "libisogc/collect/reprieve.h"
 
+#include "libisogc/collect/assist.h"
 #include "libisogc/collect/client.h"
 #include "libisogc/collect/cycle.h"
 #include "libisogc/collect/described.h"
@@ -24,6 +25,7 @@
 #include "libisogc/os/mappings.h"
 #include "libisogc/telemetry/telemetry.h"
 
+enum { FREE_NEWCOMERS = 16384, NEWCOMERS_PER_SLICE = 256 };
 enum { PIECE_BYTES = 2048, TRACE_STEP_BYTES = 16384 };
 /* A word of work is where to go on scanning an object, with this in its low bits. */
 enum { IGNORES_SELF = 1 };
@@ -40,6 +42,7 @@ static struct {
     _Atomic bool bare_reads, verdict_was_global;
     _Atomic uint64_t verdicts;
     _Atomic bool under_way;
+    _Atomic size_t newcomers; /* entries made since the verdict; any thread counts them */
 } reprieve;
 
 static void revive(Address pointer) {
@@ -165,11 +168,12 @@ static void drop_if_dead(Table *table, Entry *entry) {
 static const struct {
     Table *table;
     EntryVisitor *visit;
+    unsigned only_for; /* a set of orders: the stage is passed over if none has been used */
 } stages[STAGES] = {
     [STAGE_SHORT_LINKS] = {&links[LINK_SHORT], link_clear_if_dead},
-    {&finalizers, keep_order},
+    {&finalizers, keep_order, ~(1U << ORDER_NONE)},
     {&finalizers, choose_unless_last},
-    {&finalizers, choose},
+    {&finalizers, choose, 1U << ORDER_LAST},
     [STAGE_LONG_LINKS] = {&links[LINK_LONG], link_clear_or_drop},
     {&links[LINK_SHORT], link_clear_or_drop},
     {&procedural, drop_if_dead},
@@ -179,7 +183,8 @@ static Table *const tables[] = {&links[LINK_SHORT], &links[LINK_LONG], &finalize
 
 static void visit_some(void) {
     unsigned stage = peek(reprieve.stage);
-    table_visit_some(stages[stage].table, &reprieve.cursor, stages[stage].visit);
+    if (!stages[stage].only_for || stages[stage].only_for & finalizers_orders_used())
+        table_visit_some(stages[stage].table, &reprieve.cursor, stages[stage].visit);
     if (!reprieve.cursor) /* Releases the cleared links to reprieve_has_links_to_clear. */
         atomic_store(&reprieve.stage, stage + 1);
 }
@@ -211,6 +216,7 @@ static size_t take_revived_bytes(void) {
 
 static void verdict_is_in(void) {
     poke(reprieve.under_way, true);
+    poke(reprieve.newcomers, 0);
     poke(reprieve.verdict_was_global, reprieve.global);
     tally(reprieve.verdicts, 1);
     while (peek(reprieve.bare_reads) && threads_alive() > 1 &&
@@ -241,6 +247,18 @@ void reprieve_enable(void) {
                                        verdict_is_in};
     if (unlikely(!peek(client.tables)))
         atomic_store(&client.tables, &hooks);
+}
+
+/* What is registered during one reprieve is the work of the next, so it would grow without end if
+ * registering were the faster. */
+void reprieve_keep_pace(void) {
+    if (likely(!peek(reprieve.under_way)))
+        return;
+    size_t count = tally(reprieve.newcomers, 1);
+    uint64_t slice_ns = settings.pause_ns / 4;
+    if (count > FREE_NEWCOMERS && count % NEWCOMERS_PER_SLICE == 0 && local.thread &&
+        !thread_is_parked(local.thread) && !assist_once(local.thread, slice_ns))
+        os_sleep(slice_ns / 2);
 }
 
 void reprieve_watch(Address address) {

@@ -6,6 +6,8 @@
 
 /* From now on, cycles have one. */
 void reprieve_enable(void);
+/* Before making an entry: helps the running reprieve, if it has fallen behind. */
+void reprieve_keep_pace(void);
 /* An entry is about to name this address, so a request scope must not collect its object alone. */
 void reprieve_watch(Address address);
 

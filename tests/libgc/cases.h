@@ -1,4 +1,5 @@
-/* Test cases that each need a process of their own. The program lists them, or runs the named one. */
+/* Test cases that each need a process of their own. The program lists them, or runs the named one.
+ */
 #ifndef ISOGC_TESTS_LIBGC_CASES_H
 #define ISOGC_TESTS_LIBGC_CASES_H
 

@@ -1,4 +1,5 @@
-/* What is a root under libgc's rules. With libisogc loaded, more is: see the cases called narrow. */
+/* What is a root under libgc's rules. With libisogc loaded, more is: see the cases called narrow.
+ */
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <time.h>
