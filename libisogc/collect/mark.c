@@ -309,6 +309,7 @@ INLINE void rescan_span(Marking *marking, BlockIndex first, Range pages) {
                    least(pages.end + GRANULE_BYTES, zone_mapped(ZONE_SCANNED).end)};
     Address from = slot_of(pages.start);
     Address to = bytes > LARGEST_SLOT ? from + 1 : pages.end;
+    Range run = {0, 0}; /* of neighbours, which are scanned as one */
     for (Address at = round_down(from, GROUP_HEAP_BYTES); at < to; at += GROUP_HEAP_BYTES) {
         for (uint64_t found = group_select(state_of(at), black); found; found &= found - 1) {
             Address object = at + (size_t)__builtin_ctzll(found) * GRANULE_BYTES;
@@ -319,11 +320,15 @@ INLINE void rescan_span(Marking *marking, BlockIndex first, Range pages) {
                 queue_add_range(WORK_ROOTS, part, marking->source);
             } else if (unlikely(type == WORK_DESCRIBED)) {
                 push(marking, work_make(type, part.start, range_bytes(part), marking->source));
+            } else if (part.start == run.end) {
+                run.end = part.end;
             } else {
-                rescan(marking, part, type);
+                rescan(marking, run, type);
+                run = part;
             }
         }
     }
+    rescan(marking, run, type);
 }
 
 /* Rescans the front of the pages, and returns where it stopped. Pages with few black objects cost
