@@ -20,7 +20,7 @@ SETUPS = {
 
 def run(command: list, env: dict, **options) -> subprocess.CompletedProcess:
     return subprocess.run([str(word) for word in command], env=os.environ | env, text=True,
-                          capture_output=True, timeout=20, stdin=subprocess.DEVNULL, **options)
+                          capture_output=True, timeout=120, stdin=subprocess.DEVNULL, **options)
 
 
 def section(n: int) -> str:

@@ -4,7 +4,6 @@
 #include <stdatomic.h>
 
 #include "isogc.h"
-#include "isogc_weak.h"
 #include "tests/libgc/cases.h"
 
 typedef struct Cell {

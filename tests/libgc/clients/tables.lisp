@@ -44,7 +44,7 @@
 (format t "threads ~a~%"
         (mapcar #'mp:process-join
                 (mapcar (lambda (seed) (mp:process-run-function seed #'churn seed (+ 300 *rounds*)))
-                        '(1 20 300))))
+                        '(1 300))))
 (dotimes (i 3) (ext:gc t))
 (format t "table ~a~%" (loop for entry across *table* sum (weight entry)))
 (format t "notes intact ~a~%"

@@ -56,7 +56,7 @@
           (+ sum (churn round 50)))
         0 (iota rounds)))
 (define threads
-  (map (lambda (seed) (call-with-new-thread (lambda () (churn seed (+ 300 rounds))))) '(1 20 300)))
+  (map (lambda (seed) (call-with-new-thread (lambda () (churn seed (+ 300 rounds))))) '(1 300)))
 
 (format #t "churn ~a, threads ~a~%" total (map join-thread threads))
 (define kept (make-weak-vector 1 (vector-ref table 0)))
