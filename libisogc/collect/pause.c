@@ -218,9 +218,10 @@ PauseResult pause_run(Cycle *cycle, Marker *marker) {
         result = PAUSE_HOPELESS;
     }
     poke(pauses.deadline_ns, 0);
+    /* Before the others wake, since one of them may take this processor. */
+    event.duration_ns = now_ns() - start;
     world_resume();
 
-    event.duration_ns = now_ns() - start;
     event.threads = stop.signalled;
     event.last_thread = (uint64_t)stop.last_tid;
     event.outcome = result <= PAUSE_TOOK_SNAPSHOT                       ? OUTCOME_FINISHED

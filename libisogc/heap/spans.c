@@ -124,7 +124,7 @@ static bool unlist(BlockIndex first) {
     return listed;
 }
 
-void span_settle(BlockIndex first) {
+void span_settle_above(BlockIndex first, unsigned sixteenths) {
     Span *span = span_at(first);
     size_t slots = size_classes[peek(block_at(first)->size_class)].slots;
     bool empty = span->free_slots == slots, roomy = span->free_slots > slots - slots / 8 - 1;
@@ -135,8 +135,7 @@ void span_settle(BlockIndex first) {
         destroy(first);
         return;
     }
-    /* A span with less than a sixteenth free is not worth searching. */
-    if (place == PLACE_FULL && span->free_slots > slots / 16) {
+    if (place == PLACE_FULL && span->free_slots > slots * sixteenths / 16) {
         poke(span->roomy, roomy);
         SpanList *list = list_for(first);
         lock_take(&list->lock);
@@ -145,6 +144,11 @@ void span_settle(BlockIndex first) {
         lock_drop(&list->lock);
     }
     lock_drop(&span->lock);
+}
+
+void span_settle(BlockIndex first) {
+    /* A span with less than a sixteenth free is not worth searching. */
+    span_settle_above(first, 1);
 }
 
 static BlockIndex take_available(SpanList *list) {
@@ -188,18 +192,25 @@ static bool is_armed_nursery(BlockIndex index) {
            (peek(span->place) != PLACE_FULL && peek(span->roomy));
 }
 
+static bool is_worth_disarming(BlockIndex first, Kind kind) {
+    Span *span = span_at(first);
+    lock_take(&span->lock);
+    bool half_free = span->free_slots >= size_classes[peek(block_at(first)->size_class)].slots / 2;
+    lock_drop(&span->lock);
+    return peek(span->roomy) || (half_free && kind != KIND_MALLOC);
+}
+
 /* Filling an armed span takes a fault for each page, and disarming it interrupts every processor.
  * So its neighbours that will be filled soon are disarmed with it. All that is read here is hints.
  */
 static void disarm_with_neighbours(BlockIndex first) {
     enum { REACH = 16 };
-    BlockIndex low = first, high = first, mapped_end = peek(heap_extent.ends[ZONE_SCANNED]);
+    BlockIndex low = first, high = first + span_at(first)->blocks,
+               mapped_end = peek(heap_extent.ends[ZONE_SCANNED]);
     for (; first - low < REACH && is_armed_nursery(low - 1); low--)
         continue;
     for (; high - first < REACH && high < mapped_end && is_armed_nursery(high); high++)
         continue;
-    if (high < low + 2)
-        return;
     for (BlockIndex index = low; index < high; index++)
         poke(span_at(index)->armed, false);
     tracking_disarm((Range){block_address(low), block_address(high)});
@@ -219,7 +230,7 @@ BlockIndex span_acquire(Kind kind, unsigned class, uint16_t owner) {
         first = take_available(crowded);
     if (first)
         poke(span_at(first)->owner, owner);
-    if (first && is_armed_nursery(first))
+    if (first && peek(span_at(first)->armed) && is_worth_disarming(first, kind))
         disarm_with_neighbours(first);
     return first;
 }

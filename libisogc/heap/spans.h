@@ -35,6 +35,8 @@ void spans_return_slots(void *const *slots, size_t count);
 bool span_lock(BlockIndex first);
 /* Unlocks it, and lists it or gives its blocks back according to its free slots. */
 void span_settle(BlockIndex first);
+/* The same, but it is listed only if more than this share of its slots are free. */
+void span_settle_above(BlockIndex first, unsigned sixteenths);
 
 /* Records that the span holds objects of the marked colour. */
 void span_note_marked(BlockIndex first, uint8_t colour);

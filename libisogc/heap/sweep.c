@@ -79,7 +79,12 @@ void span_sweep(BlockIndex first, Sweep *sweep) {
     if (left & ~(peek(palette.black) | colour_set(COLOUR_LOST)))
         poke(block->unsettled, true);
     poke(span_at(first)->has_public, left & colour_set(peek(palette.marked)));
-    span_settle(first);
+    /* Young objects among old ones cost a fault and a rescan for each page, in every private-scope
+     * cycle. So such holes are filled only once after each global one. But malloc's old garbage
+     * goes in the private-scope cycle that follows. */
+    bool shunned = !sweep->marks_are_fresh && peek(span_at(first)->has_public) &&
+                   peek(block->kind) != KIND_MALLOC;
+    span_settle_above(first, shunned ? 8 : 1);
 }
 
 size_t span_census(BlockIndex first, ColourSet colours) {
