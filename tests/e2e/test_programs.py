@@ -12,12 +12,13 @@ CASES = [(program, case)
                          "processes", "stubborn", "memory", "second_allocator")
          for case in cases_of(program) if not case.startswith("limited_heap")]
 
-# The ordinary suite runs every case on the two main routes, and these on the others too.
+# The ordinary suite runs all but the slowest on the two main routes, and these on the others too.
 ON_EVERY_ROUTE = {"anonymous", "protected", "shared_anonymous", "private_file", "not_inherited",
                   "thread_local", "disguised_pointers_are_not_seen", "one_that_never_allocates",
                   "running_on_a_nested_stack", "no_wait_ends_early", "closing_takes_effect_at_once",
                   "closing_every_descriptor", "dequeued_nodes", "dropping_privileges",
                   "huge_sparse_and_shared", "made_and_unmade_all_the_time"}
+SLOW_IN_SNAPSHOTS = {"thousands_of_libraries", "fork_in_each_phase", "a_thousand_idle"}
 # Under stress there is no allowance, and each cycle gives a verdict on what is hidden just then.
 NOT_UNDER_STRESS = {"hidden_within_the_allowance", "freeing_a_lost_object_stands_down",
                     "resizing_a_lost_object_stands_down"}
@@ -29,7 +30,8 @@ IMPOSSIBLE = {("own_userfaultfd", "snapshot"), ("own_userfaultfd", "old"),
 def combinations():
     for program, case in CASES:
         for route in "tracking", "snapshot", "old", "stop", "hardened":
-            wanted = EVERYTHING or route in ("tracking", "snapshot") or case in ON_EVERY_ROUTE
+            main_route = route == "tracking" or route == "snapshot" and case not in SLOW_IN_SNAPSHOTS
+            wanted = EVERYTHING or main_route or case in ON_EVERY_ROUTE
             if wanted and (case, route) not in IMPOSSIBLE:
                 yield program, case, route, 0
         if EVERYTHING and case not in NOT_UNDER_STRESS:

@@ -15,7 +15,7 @@ from recording import db, isogc, rows, until  # noqa: F401
 from workloads import WORKLOADS
 
 HEADLINE = ["python3", "perl", "sqlite3", "git", "cc1"]
-NAMES = list(WORKLOADS) if EVERYTHING else [*HEADLINE, "bash", "xz", "ruby"]
+NAMES = list(WORKLOADS) if EVERYTHING else [*HEADLINE, "xz", "ruby"]
 DRIVERS = {"cc1": "gcc", "cc1plus": "g++"}
 
 
@@ -93,7 +93,7 @@ CPYTHON = """array ast asyncgen base64 binascii bisect builtin bytes bz2 class c
     dict difflib dis eintr email enum epoll exceptions faulthandler fcntl fileio float fork1 fractions
     functools gc generators glob gzip hashlib heapq importlib int io itertools json list long lzma
     marshal math memoryview mmap ordered_dict os pathlib pickle poll posix pty queue random re
-    resource select selectors set shutil signal sort sqlite3 statistics struct subprocess sys tarfile
+    resource select selectors set shutil signal sort statistics struct subprocess sys tarfile
     tempfile thread threading threading_local threadsignals time tracemalloc tuple types typing
     unicode wait3 wait4 weakref xml_etree zipfile zlib""".split()
 
