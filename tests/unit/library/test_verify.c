@@ -40,6 +40,8 @@ static void each_broken_invariant_is_named(void **unused) {
     BREAKS(YOUNG_UNSETTLED, block_at(first)->unsettled, false);
     BREAKS(DEAD_ARE_SWEPT, *state_of(young), __builtin_ctz(peek(palette.dead[KIND_COLLECTED])));
     assert_holds(heap_verify(HEAP_WATCHED));
+    blocks_give(block_index(large + MIB), 1);
+    assert_int_equal(heap_verify(HEAP_CLOSED).broken, INVARIANT_BLOCK_COUNT);
 }
 
 int main(void) {
