@@ -2,16 +2,26 @@
 #include "libisogc/collect/links.h"
 
 #include "libisogc/collect/client.h"
+#include "libisogc/collect/cycle.h"
+#include "libisogc/collect/lifecycle.h"
 #include "libisogc/collect/reprieve.h"
 #include "libisogc/collect/world.h"
 
 Table links[LINK_LENGTHS];
 
+/* The running cycle may be about to take one. A host's never is. */
+static void end_snapshots(void *unused) {
+    (void)unused;
+    if (!peek(client.has_links) && !peek(client.host) && cycle_is_active())
+        cycle_drop(false);
+    poke(client.has_links, true);
+}
+
 LinkResult link_add(LinkLength length, void **link, const void *object) {
     reprieve_enable();
     reprieve_keep_pace();
-    if (!peek(client.has_links))
-        poke(client.has_links, true);
+    if (unlikely(!peek(client.has_links)))
+        lifecycle_exclusively(end_snapshots, NULL);
     reprieve_watch((Address)link);
     reprieve_watch((Address)object);
     Table *table = &links[length];
@@ -58,7 +68,7 @@ void *link_read(void *const *link) {
     /* No verdict may fall between reading a state and reading what its colour stands for. */
     allocator_enter();
     void *object = __atomic_load_n(link, __ATOMIC_ACQUIRE);
-    bool dead = fate_of((Address)object) == FATE_DEAD;
+    bool dead = fate_of((Address)object) >= FATE_DEAD;
     /* A dead object is revived or swept only after its links are cleared. */
     atomic_thread_fence(memory_order_acquire);
     if (dead || object != __atomic_load_n(link, __ATOMIC_RELAXED))

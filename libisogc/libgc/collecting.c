@@ -31,6 +31,8 @@ typedef enum {
 
 /* Long enough to reach the driver's step, and too short for much else. */
 #define PAUSE_SLICE_NS (10 * MICROSECOND)
+/* Not a yield, which on a busy machine gives away milliseconds with the host locked out. */
+#define RETRY_NS (20 * MICROSECOND)
 /* In malloc, the lock's holder could be waiting for us. */
 #define LOCK_PATIENCE_NS (100 * MICROSECOND)
 
@@ -129,7 +131,7 @@ static void take_pause_until_pushed(void *thread) {
     uint64_t number = cycle_number();
     while (!self.pushed && cycle_is_active() && cycle_number() == number)
         if (!work_and_offer(thread, PAUSE_SLICE_NS))
-            os_yield();
+            os_sleep(RETRY_NS);
 }
 
 static void discard(Address pointer) {
@@ -178,7 +180,7 @@ static void offer_pause(Thread *thread) {
     }
     while (reprieve_has_links_to_clear())
         if (!work_and_offer(thread, settings.pause_ns / 16))
-            os_yield();
+            os_sleep(RETRY_NS);
     if (reprieve_verdicts(&global) != verdicts) {
         statistics_count_collection(global);
         tell(HEARS_MARK_END, HEARS_END);

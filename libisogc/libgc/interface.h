@@ -48,6 +48,7 @@
     A(push_all_eager, push_all) A(push_conditional, push_all) \
     /* start.c */ \
     F(init) F(is_init_called) F(expand_hp) F(set_max_heap_size) F(get_version) F(set_find_leak) \
+    F(set_pages_executable) A(get_pages_executable, nothing) \
     F(abort_on_oom) F(get_suspend_signal) F(get_thr_restart_signal) F(ptr_store_and_dirty) \
     F(nothing) F(first_argument) \
     A(enable_incremental, init) A(allow_register_threads, init) \
@@ -76,7 +77,8 @@
     A(start_performance_measurement, nothing) A(get_full_gc_total_time, nothing) \
     A(is_incremental_mode, nothing) A(incremental_protection_needs, nothing) \
     A(get_unmapped_bytes, nothing) A(get_expl_freed_bytes_since_gc, nothing) \
-    A(get_debug_header_size, nothing) A(get_find_leak, nothing) A(set_time_limit_tv, nothing)
+    A(get_debug_header_size, nothing) A(get_find_leak, nothing) A(set_time_limit_tv, nothing) \
+    A(incr_bytes_allocd, nothing) A(incr_bytes_freed, nothing)
 
 typedef void Callback(void);
 

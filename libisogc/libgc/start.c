@@ -50,6 +50,11 @@ void gc_set_find_leak(int wanted) {
         die("libgc's leak-finding mode is not supported: `isogc run` finds leaks");
 }
 
+void gc_set_pages_executable(int wanted) {
+    if (wanted)
+        die("GC_set_pages_executable: an executable heap is not supported");
+}
+
 static void set_bounds(void *unused) {
     (void)unused;
     schedule_set_bounds(peek(layer.least_heap), least(bounds.max_heap, bounds.own_max_heap));

@@ -119,14 +119,21 @@ void gc_set_stackbottom(Thread *thread, const StackBase *base) {
         poke(thread->host_stack_end, base->end);
 }
 
+static void unpark(void *unused) {
+    (void)unused;
+    thread_unpark(local.thread);
+}
+
 NOINLINE void *gc_do_blocking(void *(*function)(void *), void *argument) {
-    Thread *thread = enlisted_thread();
+    enlisted_thread();
     const Context *outer = self.blocked_at;
     Context context = {.arguments = {(Address)argument}};
     context_capture(&context);
     park(self.blocked_at = &context);
-    void *result = function(argument);
-    thread_unpark(thread);
+    void *result;
+    pthread_cleanup_push(unpark, NULL);
+    result = function(argument);
+    pthread_cleanup_pop(true);
     self.blocked_at = outer;
     return result;
 }
@@ -151,8 +158,6 @@ static void forget_if_over(Launch *launch) {
 }
 
 static void end_launch(void *launch) {
-    /* Cancellation may have unwound it out of GC_do_blocking. */
-    enlisted_thread();
     gc_alloc_lock();
     ((Launch *)launch)->ended = true;
     forget_if_over(launch);

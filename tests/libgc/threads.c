@@ -1,6 +1,7 @@
 /* Threads under libgc: made by it, registered with it, blocked, or unknown to it. And fork. */
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -108,6 +109,36 @@ CASE(narrow_a_thread_registers_and_leaves) {
 
 CASE(narrow_an_unknown_thread_is_not_woken) {
     collect_beside(sleep_undisturbed, false);
+}
+
+static void *exit_while_blocked(void *unused) {
+    pthread_cancel(pthread_self());
+    return sleep_undisturbed(unused);
+}
+
+static void *register_and_block(void *unused) {
+    struct GC_stack_base base;
+    GC_get_stack_base(&base);
+    GC_register_my_thread(&base);
+    return GC_do_blocking(exit_while_blocked, unused);
+}
+
+CASE(ours_forgets_a_thread_that_was_cancelled_while_blocked) {
+    enum { STACK_BYTES = 1 << 20 };
+    GC_INIT();
+    void *stack =
+        mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, stack, STACK_BYTES);
+    pthread_t thread;
+    void *result = NULL;
+    CHECK(pthread_create(&thread, &attributes, register_and_block, NULL) == 0);
+    CHECK(pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED);
+    munmap(stack, STACK_BYTES);
+    GC_word number = GC_get_gc_no();
+    collect();
+    CHECK(GC_get_gc_no() > number);
 }
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
