@@ -52,9 +52,9 @@ static void take_census(void) {
             count_block(&threads[owner <= CENSUS_THREADS ? owner : 0], first, stride);
         }
     }
-    for (uint16_t number = 1; number <= CENSUS_THREADS; number++) {
+    for (unsigned number = 1; number <= CENSUS_THREADS; number++) {
         struct thread_event *counts = &threads[number];
-        counts->owner = (uint64_t)thread_id_of(number);
+        counts->owner = (uint64_t)thread_id_of((uint16_t)number);
         if (counts->private_blocks + counts->mixed_blocks + counts->public_blocks)
             emit_thread(counts);
     }

@@ -78,7 +78,7 @@ size_t sampling_count(Thread *thread, size_t allocated, size_t bytes, size_t cou
 }
 
 static size_t take_stack(const Thread *thread, Address caller, Address *frames) {
-    Context context;
+    Context context = {0};
     context_capture(&context);
     Frame frame = frame_of(&context);
     Range stack = thread_stack_from(thread, context.sp);

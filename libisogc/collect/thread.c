@@ -47,6 +47,7 @@ static size_t first_stack_above(Address address) {
     size_t low = 0, high = registry.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the list is empty until it exists
         if (registry.threads[middle]->stack.end > address)
             high = middle;
         else

@@ -225,13 +225,10 @@ static size_t gather(Stop *stop, bool look_closely) {
         bool doubtful = look_closely && (thread->exiting || !thread->claimed);
         if (doubtful && !thread->inert)
             thread->inert = task_is_inert(tid);
-        if ((thread->inert || look_closely) && !task_exists(tid)) {
+        if (((thread->inert || look_closely) && !task_exists(tid)) ||
+            (!thread->inert && !signal_if_running(thread, stop))) {
             registry_remove(i);
-        } else if (thread->inert) {
-            continue;
-        } else if (!signal_if_running(thread, stop)) {
-            registry_remove(i);
-        } else {
+        } else if (!thread->inert) {
             stop->last_tid = tid;
             missing++;
         }

@@ -14,7 +14,7 @@ static size_t span_blocks_for(size_t bytes) {
 
 void classes_init(void) {
     size_t bytes = 0, granules = 0;
-    for (uint8_t class = 1; class <= LAST_SLOT_CLASS; class ++) {
+    for (unsigned class = 1; class <= LAST_SLOT_CLASS; class ++) {
         bytes += bytes < EXACT_SLOTS_UP_TO ? GRANULE_BYTES
                                            : ((size_t)1 << (63 - __builtin_clzl(bytes))) / 8;
         size_t blocks = span_blocks_for(bytes);
@@ -23,7 +23,7 @@ void classes_init(void) {
                                           .slots = (uint16_t)(blocks * BLOCK_BYTES / bytes),
                                           .blocks = (uint16_t)blocks};
         while (granules <= bytes / GRANULE_BYTES)
-            class_by_granules[granules++] = class;
+            class_by_granules[granules++] = (uint8_t) class;
     }
     size_classes[CLASS_LARGE].slots = 1;
 }

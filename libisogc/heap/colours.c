@@ -46,8 +46,8 @@ static void choose_next_colours(ColourSet taken) {
     for (Kind kind = 0; kind < KINDS; kind++)
         poke(palette.dead[kind], ROTATING & ~alive & ~(kind == KIND_MALLOC ? suspect : 0));
     /* The program has no pointer to a suspect of another kind, so cannot free one. */
-    for (uint8_t colour = 0; colour <= COLOUR_BITS; colour++)
-        poke(palette.plain[colour], !roles.quarantine && colour_in(colour, alive | suspect));
+    for (unsigned colour = 0; colour <= COLOUR_BITS; colour++)
+        poke(palette.plain[colour], !roles.quarantine && colour_in((uint8_t)colour, alive | suspect));
     publish_sets();
 }
 

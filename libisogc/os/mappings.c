@@ -132,7 +132,7 @@ static void parse_line(Listing *listing, const char *line) {
 
 static int parse_file(long fd, Listing *listing) {
     /* Only the front of a name matters, so a longer line is cut. */
-    char chunk[4096], line[256];
+    char chunk[4096], line[256] = {0};
     size_t length = 0;
     long got;
     while ((got = sys(read, fd, chunk, sizeof chunk)) > 0) {

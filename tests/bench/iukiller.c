@@ -14,7 +14,7 @@ typedef struct Tree {
 
 enum { SLOT_BYTES = 32, GARBAGE_HEIGHT = 6, GARBAGE_PER_LIVE = 3, DEEPEST_EXCHANGE = 10 };
 
-// NOLINTBEGIN(clang-analyzer-unix.Malloc)
+// NOLINTBEGIN(clang-analyzer-unix.Malloc,clang-analyzer-core.NullDereference)
 static Tree *plant(unsigned height) {
     Tree *tree = calloc(1, sizeof *tree);
     if (!tree)
@@ -61,4 +61,4 @@ int main(int count, char **arguments) {
     }
     return !is_whole(trees[0], height) || !is_whole(trees[1], height);
 }
-// NOLINTEND(clang-analyzer-unix.Malloc)
+// NOLINTEND(clang-analyzer-unix.Malloc,clang-analyzer-core.NullDereference)
