@@ -168,9 +168,10 @@ static PauseResult work_while_stopped(Cycle *cycle, Marker *marker, struct pause
                                                         : take_snapshot(marker, event, clock);
     if (queue_error())
         return PAUSE_FAILED;
-    /* The last quarter of the budget is for the last batch, and for resuming. */
+    /* The end of the budget is for the last batch, and for resuming. */
     uint64_t start = *clock - event->stop_ns - event->roots_ns - event->scan_ns - event->mark_ns;
-    if (result == PAUSE_GAVE_VERDICT && defragment_move(start + event->budget_ns / 4 * 3)) {
+    uint64_t deadline = start + event->budget_ns - settings.pause_ns / 8;
+    if (result == PAUSE_GAVE_VERDICT && defragment_move(deadline)) {
         event->kind = PAUSE_KIND_MOVE;
         return PAUSE_MOVED;
     }

@@ -162,7 +162,9 @@ static Violation check_bin(const Bin *bin, unsigned class, bool for_requests, ui
                 heap_holds(slot) && peek(*state_of(slot)) == STATE_CACHED &&
                     peek(block_at(block_index(slot))->size_class) == class,
                 slot);
-        REQUIRE(ONE_REQUEST, !for_requests || span_of(slot) == bin->span, slot);
+        const Span *span = span_at(span_of(slot));
+        REQUIRE(ONE_REQUEST,
+                !for_requests || (peek(span->in_request) && peek(span->owner) == owner), slot);
     }
     return NONE;
 }
