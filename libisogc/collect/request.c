@@ -6,7 +6,6 @@
  *
  * To cycles, request objects are black: never swept, and scanned whenever their pages are dirty.
  * So one can turn into a marked object at any moment without breaking the marking invariant. */
-#include "isogc.h"
 #include "libisogc/collect/request_parts.h"
 #include "libisogc/collect/settings.h"
 #include "libisogc/collect/stacks.h"
@@ -24,9 +23,9 @@ static void show_barrier(void) {
     /* It reads the seven states before the slot's, so the zone's first slots go the slow way. */
     Range zone = zone_mapped(ZONE_SCANNED);
     Address start = zone.start + 8 * GRANULE_BYTES;
-    isogc_scope = (struct isogc_scope){.negated_start = -start,
-                                       .bytes = most(excess(zone.end, start), 1),
-                                       .states = (const unsigned char *)state_of(start) - 7};
+    isogc_scope.negated_start = -start;
+    isogc_scope.bytes = most(excess(zone.end, start), 1);
+    isogc_scope.states = (const unsigned char *)state_of(start) - 7;
 }
 
 static void leave_scope(void) {
@@ -71,6 +70,7 @@ static size_t collect_and_keep(Thread *thread, Range stack) {
     if (survived && request_may_move(thread->request))
         request_move(thread, stack);
     request_sweep(thread);
+    thread->request->private_bytes = survived;
     return survived;
 }
 
@@ -79,13 +79,9 @@ static size_t collect_and_publish(Thread *thread, Range stack) {
     if (unlikely(request_may_move(thread->request)) && !collect_and_keep(thread, stack))
         return 0;
     size_t survived = request_trace(thread, stack, true);
-    request_sweep(thread);
+    if (!request_rewind(thread))
+        request_sweep(thread);
     return survived;
-}
-
-static void reset_threshold(Request *request, size_t private_bytes) {
-    request->private_bytes = private_bytes;
-    request->threshold = private_bytes + THRESHOLD_BYTES;
 }
 
 static void collect(Thread *thread, Range stack, bool ending) {
@@ -96,7 +92,7 @@ static void collect(Thread *thread, Range stack, bool ending) {
         request_verify(thread);
     size_t survived = ending ? collect_and_publish(thread, stack) : collect_and_keep(thread, stack);
     heap_leave(thread);
-    reset_threshold(request, ending ? 0 : survived);
+    request->threshold = (ending ? 0 : survived) + THRESHOLD_BYTES;
     uint64_t now = now_ns();
     request->unreported.collections++;
     request->unreported.marked_bytes += survived;
@@ -111,7 +107,7 @@ static void publish_everything(Thread *thread) {
     request_publish_all(thread);
     request_sweep(thread);
     heap_leave(thread);
-    reset_threshold(thread->request, 0);
+    thread->request->threshold = THRESHOLD_BYTES;
     leave_scope();
 }
 
@@ -136,12 +132,11 @@ bool request_make_room(Thread *thread, size_t bytes) {
 
 static NOINLINE void prepare(Thread *thread) {
     if (!thread->request) {
-        /* Bins may hold slots that are not yet counted in private_bytes. */
-        size_t most_objects = MOST_PRIVATE_BYTES / GRANULE_BYTES + CACHE_SLOTS;
+        size_t most_objects = MOST_PRIVATE_BYTES / GRANULE_BYTES;
         thread->request = arena_alloc(sizeof(Request) + most_objects * sizeof(Address));
-        if (!thread->request)
+        if (!thread->request || !request_make_logs(thread->request))
             die("isogc_request_begin: out of memory");
-        reset_threshold(thread->request, 0);
+        thread->request->threshold = THRESHOLD_BYTES;
     }
     forget_unreported(thread);
 }

@@ -24,15 +24,14 @@ bool request_may_move(const Request *request) {
     return request->movable_spans >= least_sources();
 }
 
-/* A span that holds anything public could not be emptied, and a bin's is where objects go. */
+/* A span that holds anything public could not be emptied. */
 static size_t choose_sources(Thread *thread) {
     Request *request = thread->request;
     size_t bytes = 0;
     evacuation_begin(&request->evacuation, MOST_SOURCE_BYTES);
     for (BlockIndex first = request->active; first && bytes < MOST_MOVED_BYTES;
          first = span_at(first)->next) {
-        if (peek(block_at(first)->kind) != KIND_MOVABLE ||
-            request_bin_for(thread, first)->span == first || span_census(first, ~PRIVATE_COLOURS))
+        if (peek(block_at(first)->kind) != KIND_MOVABLE || span_census(first, ~PRIVATE_COLOURS))
             continue;
         size_t marked = span_census(first, colour_set(COLOUR_REQUEST_MARKED));
         size_t objects = marked / slot_bytes(first);
@@ -66,6 +65,8 @@ static Address take_slot(unsigned class) {
 void request_move(Thread *thread, Range stack) {
     Evacuation *evacuation = &thread->request->evacuation;
     Mover mover = {colour_set(COLOUR_REQUEST_MARKED), &thread->cache, take_slot};
+    /* So that no slot that an object moves to lies in a source. */
+    request_empty_bins(thread);
     bool pays = choose_sources(thread) >= least_sources();
     if (pays)
         survey(thread->request, stack);

@@ -64,6 +64,7 @@ INLINE void reach_pointer(void *trace, const uint8_t *top_byte) {
 }
 
 static Trace trace_begin(Thread *thread, bool publishing) {
+    request_forget_last_object();
     return (Trace){.thread = thread,
                    .top = thread->request->stack,
                    .publishing = publishing,
@@ -102,6 +103,16 @@ void request_publish(Address word) {
     reach(&trace, word);
     trace_finish(&trace, PUBLISH_BARRIER);
     heap_leave(thread);
+}
+
+void request_barrier(Address slot, Address value) {
+    Address holder = private_object(local.thread, slot, PRIVATE_COLOURS);
+    if (holder) {
+        isogc_scope.last_negated_start = -holder;
+        isogc_scope.last_bytes = slot_bytes(span_of(holder));
+    } else if ((uint8_t)(value / TIB) == HEAP_TOP_BYTE) {
+        request_publish(value);
+    }
 }
 
 static void publish_object(Address object, void *context) {

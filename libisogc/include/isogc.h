@@ -105,6 +105,7 @@ struct isogc_scope {
     uintptr_t bytes; /* of the heap that `states` covers; 0 outside a scope */
     uintptr_t negated_start;
     const unsigned char *states;
+    uintptr_t last_bytes, last_negated_start; /* the long private object last stored in */
 };
 
 extern __thread struct isogc_scope isogc_scope __attribute__((tls_model("initial-exec")));
@@ -116,10 +117,13 @@ static inline void isogc_barrier(const volatile void *slot, uintptr_t value) {
     uintptr_t bytes = isogc_scope.bytes, offset = (uintptr_t)slot + isogc_scope.negated_start;
     if (__builtin_expect(offset < bytes, 1)) {
         /* Each object has one nonzero byte in the table, at its start. The nearest one at or before
-         * the slot is its object's, and has bit 2 as its highest if that object is private. */
+         * the slot is its object's, and has bit 2 as its highest if that object is private. Among
+         * private and unused slots, no byte has another bit but the lowest. */
         uint64_t states;
         __builtin_memcpy(&states, isogc_scope.states + offset / 16, sizeof states);
-        if (__builtin_expect(__builtin_clzll(states | 1) % 8 == 5, 1))
+        if (__builtin_expect(!(states & 0xfafafafafafafafa) && states, 1) ||
+            (uintptr_t)slot + isogc_scope.last_negated_start < isogc_scope.last_bytes ||
+            __builtin_clzll(states | 1) % 8 == 5)
             return;
     }
     if (bytes && value)

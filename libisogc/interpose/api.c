@@ -76,8 +76,7 @@ EXPORT void isogc_publish(void *object) {
 }
 
 EXPORT void isogc_barrier_slowly(const volatile void *slot, uintptr_t value) {
-    if ((uint8_t)(value / TIB) == HEAP_TOP_BYTE && !request_holds((Address)slot))
-        request_publish(value);
+    request_barrier((Address)slot, value);
 }
 
 EXPORT void *isogc_copy(void *to, const void *from, size_t bytes) {

@@ -136,7 +136,9 @@ FRESH_CASE(a_store_publishes_all_that_it_reaches) {
 }
 
 static void store_in_published(void) {
-    Link **table = isogc_alloc(SLOTS * sizeof(void *));
+    /* Far into the object, where the barrier goes by what it found last time. */
+    Link **table = (Link **)isogc_alloc(KIB) + 64;
+    ISOGC_STORE(&table[0], new_chain(1));
     ISOGC_STORE(&places.collected, table);
     for (size_t i = 0; i < SLOTS; i++)
         ISOGC_STORE(&table[i], new_chain(LENGTH));
