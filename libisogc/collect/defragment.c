@@ -196,6 +196,18 @@ static Address take_slot(unsigned class) {
     return peek(span_at(bin->span)->guarded) ? 0 : (Address)bin_pop(bin);
 }
 
+/* Scanning page tables is most of a pause, so later ones leave out a chunk that has been emptied.
+ * No other thread can be making a note just now. */
+static void dismiss_in_pause(void) {
+    BlockIndex first = evacuation_dismiss(&job.evacuation);
+    Address chunk = round_down(block_address(first), CHUNK_BYTES);
+    span_disown(first);
+    for (Address at = chunk; at < chunk + CHUNK_BYTES; at += BLOCK_BYTES)
+        if (peek(block_at(span_of(at))->marked) == peek(palette.marked))
+            return;
+    poke(*chunk_marked(chunk), 0);
+}
+
 static void stop_moving(void) {
     bool in_vain = evacuation_is_done(&job.evacuation) && job.moved_bytes < job.expected_bytes / 4;
     job.cycles_to_rest = job.rest =
@@ -216,7 +228,7 @@ bool defragment_move(uint64_t deadline_ns) {
          time_left = now_ns() < deadline_ns) {
         size_t bytes = evacuation_move_batch(&job.evacuation, &mover);
         if (!bytes)
-            span_disown(evacuation_dismiss(&job.evacuation));
+            dismiss_in_pause();
         moved += bytes;
     }
     job.moved_bytes += moved;
