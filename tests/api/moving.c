@@ -284,7 +284,9 @@ static NOINLINE void drop_finalizable_holders(void) {
 
 FRESH_CASE(a_finalizer_finds_its_pointers_good) {
     other.table = scatter(NODES);
+    /* So that they die in the very cycle that would move their nodes. */
     scrub_stack();
+    isogc_collect();
     drop_finalizable_holders();
     defragment();
     check_ring(other.table, NODES);
