@@ -286,6 +286,25 @@ FRESH_CASE(free_and_realloc_work_in_a_scope) {
     check_published(drop_one, places.collected);
 }
 
+/* So many that they go back to their spans, where the same request takes them again. */
+static void publish_and_free(void) {
+    for (int i = 0; i < 3000; i++) {
+        Link *link = isogc_alloc(sizeof *link);
+        isogc_publish(link);
+        free(link);
+        CHECK(isogc_alloc(sizeof *link));
+    }
+}
+
+static void check_long_chain(void) {
+    check_chain(new_chain(6000), 6000);
+}
+
+FRESH_CASE(a_slot_used_twice_in_a_request_is_not_handed_out_twice) {
+    serve(publish_and_free);
+    serve(check_long_chain);
+}
+
 static void *return_in_mid_request(void *unused) {
     (void)unused;
     isogc_request_begin();
