@@ -199,7 +199,7 @@ size_t evacuation_move_batch(Evacuation *evacuation, const Mover *mover) {
     if (peek(source->pinned) || peek(span_at(first)->guarded))
         return 0;
     Batch batch = {.bytes = slot_bytes(first)};
-    batch.most_objects = clamp(BATCH_BYTES / batch.bytes, 1, BATCH_OBJECTS);
+    batch.most_objects = clamp(BATCH_BYTES / most(batch.bytes, 1), 1, BATCH_OBJECTS);
     span_visit(first, mover->live, list_object, &batch);
     while (batch.objects && !find_pointers(&batch, evacuation, source))
         batch.objects /= 2;

@@ -36,8 +36,9 @@ static void leave_scope(void) {
 static void forget_unreported(Thread *thread) {
     Request *request = thread->request;
     request->unreported = (struct cycle_event){0};
-    for (uint16_t reason = 0; reason < PUBLISH_WORDS; reason++)
-        request->published[reason] = (PublicationSum){.owner = thread->number, .reason = reason};
+    for (unsigned reason = 0; reason < PUBLISH_WORDS; reason++)
+        request->published[reason] =
+            (PublicationSum){.owner = thread->number, .reason = (uint16_t)reason};
     request->reported_ns = now_ns();
     request->reporting_thread = peek(thread->tid);
 }
@@ -57,7 +58,7 @@ void request_report(Thread *thread) {
         emit_cycle(event);
     COUNT(request_cycles, event->collections);
     COUNT(reclaimed_bytes, event->reclaimed_bytes);
-    for (uint16_t reason = 0; reason < PUBLISH_WORDS; reason++)
+    for (unsigned reason = 0; reason < PUBLISH_WORDS; reason++)
         publications_add(request->published[reason]);
     publications_report(0);
     forget_unreported(thread);

@@ -34,7 +34,7 @@ static size_t choose_sources(Thread *thread) {
         if (peek(block_at(first)->kind) != KIND_MOVABLE || span_census(first, ~PRIVATE_COLOURS))
             continue;
         size_t marked = span_census(first, colour_set(COLOUR_REQUEST_MARKED));
-        size_t objects = marked / slot_bytes(first);
+        size_t objects = marked / most(slot_bytes(first), 1);
         if (evacuation_is_sparse(first, objects) &&
             evacuation_add(&request->evacuation, first, objects))
             bytes += marked;

@@ -10,3 +10,11 @@ $(API_TESTS) $(API_BENCHMARKS): $(BUILD)/%: $(BUILD)/obj/%.o \
     $(call objects,tests/programs/harness.c) $(BUILD)/lib/libisogc.so
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(filter %.o,$^) -L$(BUILD)/lib -Wl,-rpath,$(abspath $(BUILD)/lib) -lisogc -o $@
+
+.PHONY: bench-api
+bench-api: $(API_BENCHMARKS)
+	$(BUILD)/tests/bench/scopes empty
+	$(BUILD)/tests/bench/scopes barrier
+	$(BUILD)/tests/bench/defragment list
+	$(BUILD)/tests/bench/defragment table
+	tests/bench/http_load.py --build $(BUILD)

@@ -156,7 +156,7 @@ FRESH_CASE(a_read_only_table_pins) {
 }
 
 static NOINLINE uintptr_t hide_pointers(Node **table) {
-    char *block = malloc(HELD * sizeof(void *));
+    void *block = malloc(HELD * sizeof(void *));
     copy_pointers(table, block, sizeof(void *));
     return disguise(block); // NOLINT(clang-analyzer-unix.Malloc)
 }

@@ -74,7 +74,8 @@ ALWAYS_INLINE Word *merge(Mode mode, Word *a, Word *b) {
 }
 
 ALWAYS_INLINE Word *sort(Mode mode, Word *words) {
-    Word *runs[16] = {0}, *sorted = NULL;
+    enum { RUNS = 16 };
+    Word *runs[RUNS] = {0}, *sorted = NULL;
     while (words) {
         Word *run = words;
         words = words->next;
@@ -84,7 +85,7 @@ ALWAYS_INLINE Word *sort(Mode mode, Word *words) {
             run = merge(mode, runs[i], run);
         runs[i] = run;
     }
-    for (size_t i = 0; i < COUNT_OF(runs); i++)
+    for (size_t i = 0; i < RUNS; i++)
         sorted = merge(mode, runs[i], sorted);
     return sorted;
 }
