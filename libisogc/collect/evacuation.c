@@ -113,10 +113,16 @@ typedef struct {
     size_t objects, most_objects, pointers;
     Address from[BATCH_OBJECTS], to[BATCH_OBJECTS]; /* in order of `from` */
     struct {
-        Address *slot;
+        Address slot;
         size_t object;
     } found[BATCH_POINTERS];
 } Batch;
+
+/* The objects of a sparse span lie far apart, and would otherwise be fetched one at a time. */
+static void prefetch_object(Address object, void *batch) {
+    __builtin_prefetch((const void *)object);
+    __builtin_prefetch(trailer_of(object, ((const Batch *)batch)->bytes));
+}
 
 /* Takes the span's first few live objects, and none if any of them all must stay. */
 static void list_object(Address object, void *context) {
@@ -157,7 +163,7 @@ static bool find_pointers(Batch *batch, const Evacuation *evacuation, const Sour
             continue;
         if (batch->pointers == BATCH_POINTERS)
             return false;
-        batch->found[batch->pointers].slot = (Address *)slot;
+        batch->found[batch->pointers].slot = slot;
         batch->found[batch->pointers++].object = object;
     }
     return true;
@@ -174,20 +180,27 @@ static bool take_slots(Batch *batch, const Mover *mover, unsigned class) {
     return true;
 }
 
+static Address distance(const Batch *batch, size_t object) {
+    return batch->to[object] - batch->from[object];
+}
+
 static void move(const Batch *batch, const Evacuation *evacuation) {
-    /* First, so that pointers within the batch are copied new. Adding keeps offsets and tags. */
-    for (size_t i = 0; i < batch->pointers; i++) {
-        size_t object = batch->found[i].object;
-        *batch->found[i].slot += batch->to[object] - batch->from[object];
-    }
     for (size_t i = 0; i < batch->objects; i++) {
         /* The state first: a marker that passed over the slot then finds its page dirty again. */
-        atomic_store_explicit(state_of(batch->to[i]), peek(*state_of(batch->from[i])),
-                              memory_order_release);
+        poke(*state_of(batch->to[i]), peek(*state_of(batch->from[i])));
         atomic_thread_fence(memory_order_release);
         memcpy((void *)batch->to[i], (const void *)batch->from[i], batch->bytes);
-        evacuation_survey(evacuation, batch->to[i], batch->bytes);
     }
+    for (size_t i = 0; i < batch->pointers; i++) {
+        Address slot = batch->found[i].slot;
+        size_t holder = object_holding(batch, slot);
+        if (holder < batch->objects)
+            slot += distance(batch, holder);
+        /* Adding keeps an offset into the object, and a tag. */
+        *(Address *)slot += distance(batch, batch->found[i].object);
+    }
+    for (size_t i = 0; i < batch->objects; i++)
+        evacuation_survey(evacuation, batch->to[i], batch->bytes);
     for (size_t i = 0; settings.stress && i < batch->objects; i++)
         memset((void *)batch->from[i], POISON_BYTE, batch->bytes);
     spans_return_slots((void *const *)batch->from, batch->objects);
@@ -196,10 +209,13 @@ static void move(const Batch *batch, const Evacuation *evacuation) {
 size_t evacuation_move_batch(Evacuation *evacuation, const Mover *mover) {
     const Source *source = source_at(evacuation, evacuation->next);
     BlockIndex first = peek(source->first);
-    if (peek(source->pinned) || peek(span_at(first)->guarded))
+    bool emptied =
+        span_at(first)->free_slots == size_classes[peek(block_at(first)->size_class)].slots;
+    if (emptied || peek(source->pinned) || peek(span_at(first)->guarded))
         return 0;
     Batch batch = {.bytes = slot_bytes(first)};
     batch.most_objects = clamp(BATCH_BYTES / most(batch.bytes, 1), 1, BATCH_OBJECTS);
+    span_visit(first, mover->live, prefetch_object, &batch);
     span_visit(first, mover->live, list_object, &batch);
     while (batch.objects && !find_pointers(&batch, evacuation, source))
         batch.objects /= 2;

@@ -113,7 +113,8 @@ extern __thread struct isogc_scope isogc_scope __attribute__((tls_model("initial
 void isogc_barrier_slowly(const volatile void *slot, uintptr_t value);
 
 /* Call it just before storing the value in the slot by means of your own. */
-static inline void isogc_barrier(const volatile void *slot, uintptr_t value) {
+__attribute__((always_inline)) static inline void isogc_barrier(const volatile void *slot,
+                                                                uintptr_t value) {
     uintptr_t bytes = isogc_scope.bytes, offset = (uintptr_t)slot + isogc_scope.negated_start;
     if (__builtin_expect(offset < bytes, 1)) {
         /* Each object has one nonzero byte in the table, at its start. The nearest one at or before
