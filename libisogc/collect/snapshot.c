@@ -62,8 +62,10 @@ static void mark_in_child(void *marker) {
 void snapshot_take(Marker *marker) {
     if (queue_error())
         return;
-    /* What is queued is black, and the child finds every black object for itself. */
-    queue_reset();
+    /* What is queued is black, and the child finds every black object for itself. A marker that has
+     * been off its processor since before the cycle may have taken some, and must not be copied. */
+    for (queue_reset(); !queue_is_drained(); queue_reset())
+        os_yield();
     if (!snapshot.result)
         snapshot.result = (Result *)arena_region(TIB / GRANULE_BYTES / 8 + PAGE_BYTES).start;
     snapshot.zone_groups = range_bytes(zone_range(ZONE_SCANNED)) / GROUP_HEAP_BYTES;
