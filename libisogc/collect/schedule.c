@@ -34,6 +34,7 @@ static struct {
     _Atomic bool marking, marking_globally, deleting, deleting_globally;
     /* Of the running cycle. */
     _Atomic size_t net_at_start, marked_at_start, expected, most_expected, runway;
+    _Atomic size_t sweep_ceiling; /* past this, allocation is outrunning the sweep */
     _Atomic size_t slack; /* how far past the goal it may go before threads lose more than half */
     /* Any thread asks. */
     _Atomic uint64_t asked, served, tools_served;
@@ -191,6 +192,8 @@ bool schedule_due(uint64_t now, size_t incoming, bool waiting, Start *start) {
 }
 
 Lag schedule_lag(size_t incoming) {
+    if (peek(plan.deleting) && heap_used_bytes() > peek(plan.sweep_ceiling))
+        return LAG_RUNAWAY;
     if (peek(plan.deleting))
         return incoming > peek(plan.headroom) / 4 ? LAG_RUNAWAY : LAG_BEHIND;
     if (heap_used_bytes() + incoming > peek(plan.ceiling))
@@ -263,6 +266,12 @@ static void find_ceiling(void) {
     poke(plan.ceiling, ceiling);
 }
 
+/* A snapshot judges nothing that is allocated meanwhile, so room that went by the heap's size would
+ * make each slow cycle leave a larger heap to the next. */
+static size_t snapshot_room(void) {
+    return most(peek(plan.headroom), 2 * LEAST_HEADROOM);
+}
+
 void schedule_started(Cycle *cycle) {
     bool global = cycle->scope == SCOPE_GLOBAL;
     uint64_t asked = atomic_load(&plan.asked);
@@ -277,10 +286,11 @@ void schedule_started(Cycle *cycle) {
     poke(plan.most_expected, global ? used : 2 * cycle->young_bytes);
     poke(plan.runway,
          global ? most(excess(peek(plan.goal), old_bytes(0)), peek(plan.headroom) / 4) : MIB / 4);
+    size_t room = least(used / 4, cycle->route == ROUTE_SNAPSHOT ? snapshot_room() : SIZE_MAX);
     /* The first cycle starts well past the goal, and so may one that a huge allocation triggers. */
-    poke(plan.slack, most(peek(plan.headroom) + peek(plan.nursery),
-                          excess(used, peek(plan.goal)) +
-                              (cycle->follow_up ? peek(plan.headroom) / 6 : used / 4)));
+    poke(plan.slack,
+         most(peek(plan.headroom) + peek(plan.nursery),
+              excess(used, peek(plan.goal)) + (cycle->follow_up ? peek(plan.headroom) / 6 : room)));
     poke(plan.wants_trial, false);
     poke(plan.marking_globally, global);
     poke(plan.marking, true);
@@ -336,6 +346,8 @@ void schedule_marked(Cycle *cycle, bool has_verdict) {
     poke(plan.can_follow_up, cycle->route == ROUTE_TRACKING);
     /* Suspects that a follow-up finds are few, and can wait for the next cycle. */
     poke(plan.wants_follow_up, global && !cycle->follow_up);
+    poke(plan.sweep_ceiling,
+         cycle->route == ROUTE_SNAPSHOT ? heap_used_bytes() + snapshot_room() : SIZE_MAX);
     poke(plan.deleting, true);
     poke(plan.deleting_globally, global);
     poke(plan.marking, false);
