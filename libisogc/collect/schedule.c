@@ -346,8 +346,9 @@ void schedule_marked(Cycle *cycle, bool has_verdict) {
     poke(plan.can_follow_up, cycle->route == ROUTE_TRACKING);
     /* Suspects that a follow-up finds are few, and can wait for the next cycle. */
     poke(plan.wants_follow_up, global && !cycle->follow_up);
-    poke(plan.sweep_ceiling,
-         cycle->route == ROUTE_SNAPSHOT ? heap_used_bytes() + snapshot_room() : SIZE_MAX);
+    /* Poisoning can be slower than allocating. */
+    bool slow = cycle->route == ROUTE_SNAPSHOT || settings.stress;
+    poke(plan.sweep_ceiling, slow ? heap_used_bytes() + snapshot_room() : SIZE_MAX);
     poke(plan.deleting, true);
     poke(plan.deleting_globally, global);
     poke(plan.marking, false);
