@@ -21,8 +21,7 @@ static struct {
     Result *result;
     size_t result_bytes; /* 0 when there is no snapshot */
     size_t zone_groups, next_group;
-    int parent;
-    _Atomic int child; /* any thread reads it, as a hint */
+    int parent, child;
 } snapshot;
 
 static Address group_address(size_t group) {
@@ -135,8 +134,4 @@ void snapshot_forget(void) {
         memory_unmap(snapshot.result, snapshot.result_bytes);
     snapshot.result_bytes = 0;
     snapshot.child = 0;
-}
-
-bool snapshot_is_running(void) {
-    return peek(snapshot.child);
 }

@@ -13,9 +13,6 @@ typedef enum { SNAPSHOT_MARKING, SNAPSHOT_APPLYING, SNAPSHOT_APPLIED } SnapshotP
 /* Once the child is done, copies its marks to our objects, a few at a time. */
 SnapshotProgress snapshot_step(void);
 
-/* For any thread. */
-bool snapshot_is_running(void);
-
 /* Kills the child, if there is one. */
 void snapshot_cancel(void);
 /* In a fork child, whose child it is not. */
