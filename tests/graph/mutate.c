@@ -159,6 +159,8 @@ static void litter(Island *island) {
 }
 
 static void make_room(Island *island) {
+    /* Cuts under the stack alone might never be enough. */
+    island->secluded = false;
     island_check(island);
     while (island->unused_count < NODES / 4) {
         for (int cuts = 0; cuts < 32; cuts++)
