@@ -50,12 +50,14 @@ FRESH_CASE(falls_after_big_buffers_are_freed) {
         CHECK(seconds < 25);
 }
 
+/* A busy heap keeps as much empty memory as it has in use, so half of the spike must go. */
 CASE(falls_after_a_spike_while_busy) {
     size_t before = resident_bytes();
     grow(200 * MIB);
     let_go(false);
-    for (int round = 0; resident_bytes() > before + 60 * MIB; round++, leak(MIB))
-        CHECK(round < 4000 && usleep(5000) == 0);
+    for (int round = 0; resident_bytes() > before + 100 * MIB; round++, leak(MIB))
+        if (round == 4000 || usleep(5000) != 0)
+            fail("RSS stays at %zu MiB, from %zu", resident_bytes() / MIB, before / MIB);
 }
 
 /* Left to itself the heap would grow to twice what is live. */
