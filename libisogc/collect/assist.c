@@ -150,7 +150,8 @@ static void count_allocation(Thread *thread, size_t bytes, uint64_t now) {
                              : least(2 * thread->poll_bytes + 64, POLL_BYTES);
     thread->counted_bytes += bytes;
     thread->unreported_bytes += bytes;
-    if (thread->unreported_bytes >= REPORT_BYTES || interval > MILLISECOND) {
+    if (thread->unreported_bytes >= REPORT_BYTES || interval > MILLISECOND ||
+        !peek(shared->gauges.used_bytes)) {
         schedule_count_allocation(thread->unreported_bytes);
         thread->unreported_bytes = 0;
         cache_report(&thread->cache, 0);
@@ -159,6 +160,12 @@ static void count_allocation(Thread *thread, size_t bytes, uint64_t now) {
 }
 
 size_t assist_poll(Thread *thread, size_t allocated, size_t incoming, bool may_start_thread) {
+    /* The slow path is also taken for samples, at first for every allocation. */
+    if (allocated < thread->until_poll) {
+        thread->counted_bytes += allocated;
+        thread->unreported_bytes += allocated;
+        return thread->until_poll -= allocated;
+    }
     uint64_t now = now_ns();
     count_allocation(thread, allocated, now);
     if (can_assist(thread))
@@ -172,9 +179,10 @@ size_t assist_poll(Thread *thread, size_t allocated, size_t incoming, bool may_s
     }
     /* A short rest must not last until the next ordinary poll. */
     bool pressed = cycle_is_active() && peek(thread->rest_until_ns) - now < MILLISECOND;
-    return pressed || cycle_pressure() == PRESSURE_MOST
-               ? least(PRESSED_POLL_BYTES, thread->poll_bytes)
-               : thread->poll_bytes;
+    thread->until_poll =
+        least(pressed || cycle_pressure() == PRESSURE_MOST ? PRESSED_POLL_BYTES : POLL_BYTES,
+              thread->poll_bytes);
+    return thread->until_poll;
 }
 
 void assist_before_waiting(Thread *thread) {
@@ -182,7 +190,9 @@ void assist_before_waiting(Thread *thread) {
         return;
     uint64_t now = now_ns();
     /* It may not allocate again for a long time, so this stands in for its next poll. */
-    if (now - peek(thread->polled_ns) > 20 * MILLISECOND && local.countdown < thread->granted) {
+    bool stale =
+        now - peek(thread->polled_ns) > 20 * MILLISECOND || !peek(shared->gauges.used_bytes);
+    if (stale && (local.countdown < thread->granted || thread->unreported_bytes)) {
         int64_t allocated = thread->granted - local.countdown;
         thread->until_sample -= allocated;
         thread->granted = local.countdown;

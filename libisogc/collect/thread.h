@@ -62,7 +62,7 @@ typedef struct Thread {
     int64_t granted;                 /* what local.countdown started from */
     int64_t until_sample;
     bool samples_by_bytes;
-    uint64_t random, poll_bytes;
+    uint64_t random, poll_bytes, until_poll;
     uint64_t counted_bytes, unreported_bytes; /* allocated before the countdown started */
     Losses losses;
     AssistSum assists;

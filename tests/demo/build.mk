@@ -2,8 +2,8 @@
 demo: all $(BUILD)/tests/demo/server
 	@tests/demo/run.sh $(BUILD)
 
-TEST_NEEDS += $(BUILD)/tests/demo/server
+TEST_NEEDS += $(BUILD)/tests/demo/server $(BUILD)/tests/demo/habits
 
-$(BUILD)/tests/demo/server: $(call objects,tests/demo/server.c)
+$(BUILD)/tests/demo/server $(BUILD)/tests/demo/habits: $(BUILD)/%: $(BUILD)/obj/%.o
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@
