@@ -15,7 +15,7 @@ sys.path.insert(0, str(HERE.parent / "e2e"))
 from libgc import OURS, prepare, run  # noqa: E402
 
 # Entries in the long-lived table, and rounds of garbage.
-SIZES = {"guile": (400000, 1200), "nix": (200000, 600), "ecl": (330000, 1000),
+SIZES = {"guile": (400000, 1200), "nix": (300000, 600), "ecl": (330000, 1000),
          "neko": (450000, 1000), "w3m": (150000, 0)}
 
 
