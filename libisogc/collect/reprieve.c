@@ -29,7 +29,7 @@ enum { FREE_NEWCOMERS = 16384, NEWCOMERS_PER_SLICE = 256 };
 enum { PIECE_BYTES = 2048, TRACE_STEP_BYTES = 16384 };
 /* A word of work is where to go on scanning an object, with this in its low bits. */
 enum { IGNORES_SELF = 1 };
-enum { STAGE_SHORT_LINKS, STAGE_LONG_LINKS = 4, STAGES = 7 };
+enum { STAGE_SHORT_LINKS, STAGE_LONG_LINKS = 4, STAGES = 7, TABLES = 4 };
 
 /* The driver's. The atomic fields are also read by the host. */
 static struct {
@@ -179,7 +179,8 @@ static const struct {
     {&procedural, drop_if_dead},
 };
 
-static Table *const tables[] = {&links[LINK_SHORT], &links[LINK_LONG], &finalizers, &procedural};
+static Table *const tables[TABLES] = {&links[LINK_SHORT], &links[LINK_LONG], &finalizers,
+                                      &procedural};
 
 static void visit_some(void) {
     unsigned stage = peek(reprieve.stage);
@@ -226,7 +227,7 @@ static void verdict_is_in(void) {
 
 static void cycle_starts(bool global) {
     reprieve.global = global;
-    for (size_t i = 0; global && i < COUNT_OF(tables); i++)
+    for (size_t i = 0; global && i < TABLES; i++)
         table_unsettle_all(tables[i]);
     const ClientHost *host = peek(client.host);
     if (host)
@@ -239,7 +240,7 @@ static bool sift_step(Pass *pass) {
     table_visit_some(tables[pass->pages], &cursor, table_settle_if_marked);
     pass->cursor = cursor;
     pass->pages += !cursor;
-    return pass->pages < COUNT_OF(tables);
+    return pass->pages < TABLES;
 }
 
 void reprieve_enable(void) {

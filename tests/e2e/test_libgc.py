@@ -5,6 +5,7 @@ import sqlite3
 import pytest
 from conftest import BUILD, ISOGC, LIBISOGC, ROOT
 from libgc import OURS, SETUPS, prepare, run
+from programs import on_route
 
 CASES = BUILD / "tests/libgc_cases"
 PLUGIN = {"PLUGIN": str(BUILD / "tests/libgc_plugin.so")}
@@ -31,10 +32,18 @@ def test_interface(case, setup):
     succeed([CASES, case], SETUPS[setup] | PLUGIN)
 
 
-@pytest.mark.parametrize("env", [{}, {"ISOGC_STRESS": "1"}, {"ISOGC_COLLECTOR": "stop"}], ids=str)
+@pytest.mark.parametrize("case", ["added_ranges_are_roots", "threads_read_links_under_the_lock",
+                                  "ours_scans_an_undeclared_coroutine_stack",
+                                  "a_running_thread_keeps_what_its_registers_hold",
+                                  "a_finalizer_finds_what_a_mark_procedure_keeps"])
+def test_interface_on_an_old_kernel(case):
+    succeed([*on_route("old"), CASES, case], SETUPS["stress"])
+
+
+@pytest.mark.parametrize("route", ["tracking", "snapshot"])
 @pytest.mark.parametrize("case", case_names("weak"))
-def test_own_finalizers(case, env):
-    succeed([BUILD / "tests/weak_cases", case], env)
+def test_own_finalizers(case, route):
+    succeed([*on_route(route), BUILD / "tests/weak_cases", case], {"ISOGC_STRESS": "1"})
 
 
 @pytest.mark.parametrize("client", ["w3m", "nix", "neko", "poke", "asymptote", "crystal", "ecl",

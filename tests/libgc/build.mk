@@ -18,3 +18,9 @@ $(BUILD)/tests/weak_cases: $(call objects,tests/libgc/cases.c tests/libgc/weak.c
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) $(filter %.o,$^) -pthread -L$(BUILD)/lib -lisogc \
 	    -Wl,-rpath,'$$ORIGIN/../lib' -o $@
+
+UNIT_TESTS += $(BUILD)/tests/test_table
+
+$(BUILD)/tests/test_table: $(call objects,tests/libgc/test_table.c $(LIBRARY_CORE))
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) $^ -lcmocka -o $@

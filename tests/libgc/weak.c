@@ -78,6 +78,16 @@ CASE(due_objects_wait_whole_for_their_finalizers) {
     CHECK(isogc_run_finalizers() == 2 * cleared(weak));
 }
 
+/* With no weak reference, a host without dirty tracking marks in a snapshot. */
+CASE(finalizers_alone_run_as_they_fall_due) {
+    for (size_t i = 0; i < 500000; i++) {
+        isogc_set_finalizer(cell_new(i, cell_new(i, NULL)), finalize, NULL, ISOGC_ORDERED);
+        isogc_run_finalizers();
+    }
+    collect_and_finalize();
+    CHECK(finalized > 499000);
+}
+
 CASE(a_request_scope_leaves_watched_objects_to_cycles) {
     isogc_weak *weak[BATCH];
     isogc_request_begin();
