@@ -193,11 +193,11 @@ static void spoil(void *object, void *data) {
 
 /* A cache of weak links. What a link gives must be whole, and stay whole and linked while held. */
 static void use_weak_cache(void *(*read)(void *link), GC_word rounds) {
-    enum { LINKS = 200000, HELD = 64 };
+    enum { LINKS = 60000, HELD = 64 };
     void **links = memset(GC_malloc_atomic(LINKS * sizeof *links), 0, LINKS * sizeof *links);
     Cell *held[HELD] = {0};
-    for (GC_word i = 0; i < rounds; i++) {
-        GC_word number = i * 7919 % LINKS;
+    for (GC_word i = 0, random = 1; i < rounds; i++) {
+        GC_word number = (random = random * 6364136223846793005 + 1) / (1UL << 33) % LINKS;
         Cell *cell = read(&links[number]), *old = held[i % HELD];
         if (!cell) {
             links[number] = cell = cell_new(number, cell_new(number, NULL));
