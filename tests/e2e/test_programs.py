@@ -5,14 +5,17 @@ import re
 import pytest
 
 from conftest import LIBISOGC
-from programs import EVERYTHING, PROGRAMS, cases_of, check_passes, on_route, preloaded, run
+from programs import (EVERYTHING, HAS_TRACKING, PROGRAMS, cases_of, check_passes, on_route,
+                      preloaded, run)
 
 CASES = [(program, case)
          for program in ("mappings", "storage", "shapes", "kernel", "stacks", "threads", "signals",
                          "processes", "stubborn", "memory", "second_allocator")
          for case in cases_of(program) if not case.startswith("limited_heap")]
 
-# The ordinary suite runs all but the slowest on the two main routes, and these on the others too.
+# The ordinary suite runs every case on the first route, most on the snapshot route too, and these
+# on all.
+FIRST_ROUTE = "tracking" if HAS_TRACKING else "snapshot"
 ON_EVERY_ROUTE = {"anonymous", "protected", "shared_anonymous", "private_file", "not_inherited",
                   "thread_local", "disguised_pointers_are_not_seen", "one_that_never_allocates",
                   "running_on_a_nested_stack", "no_wait_ends_early", "closing_takes_effect_at_once",
@@ -30,8 +33,10 @@ IMPOSSIBLE = {("own_userfaultfd", "snapshot"), ("own_userfaultfd", "old"),
 def combinations():
     for program, case in CASES:
         for route in "tracking", "snapshot", "old", "stop", "hardened":
-            main_route = route == "tracking" or route == "snapshot" and case not in SLOW_IN_SNAPSHOTS
-            wanted = EVERYTHING or main_route or case in ON_EVERY_ROUTE
+            # Pins and the shapes of pointers are the same code on every route.
+            twice = program not in ("kernel", "shapes") and case not in SLOW_IN_SNAPSHOTS
+            wanted = (EVERYTHING or case in ON_EVERY_ROUTE or route == FIRST_ROUTE
+                      or (route == "snapshot" and twice))
             if wanted and (case, route) not in IMPOSSIBLE:
                 yield program, case, route, 0
         if EVERYTHING and case not in NOT_UNDER_STRESS:
