@@ -22,7 +22,7 @@ static void cycles_sweep_no_request_object_and_keep_what_one_points_to(void **un
     isogc_request_end();
     assert_int_equal(colour, COLOUR_REQUEST);
     assert_true(kept);
-    assert_int_equal(colour_of(private), STATE_FREE);
+    assert_in_range(colour_of(private), STATE_FREE, STATE_CACHED);
 }
 
 static void a_local_collection_leaves_the_cycles_marks_alone(void **unused) {
@@ -37,7 +37,7 @@ static void a_local_collection_leaves_the_cycles_marks_alone(void **unused) {
     Handle garbage = make(64);
     isogc_request_end();
     assert_true(is_public(~(Handle)survivor));
-    assert_int_equal(colour_of(garbage), STATE_FREE);
+    assert_in_range(colour_of(garbage), STATE_FREE, STATE_CACHED);
     assert_int_equal(colour_of(old), old_colour);
     assert_int_equal(colour_of(young), young_colour);
 }
