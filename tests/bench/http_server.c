@@ -102,6 +102,12 @@ static struct MHD_Response *make_page(const char *url) {
     return response; // NOLINT(clang-analyzer-unix.Malloc): one build leaks on purpose
 }
 
+/* Inlined, it would leave pointers in its caller's frame, and what they reach would survive. */
+static __attribute__((noinline)) struct MHD_Response *handle(const char *url) {
+    replace_row(random_below(ROWS));
+    return make_page(url);
+}
+
 static enum MHD_Result answer(void *unused, struct MHD_Connection *connection, const char *url,
                               const char *method, const char *version, const char *upload,
                               size_t *upload_bytes, void **state) {
@@ -111,8 +117,7 @@ static enum MHD_Result answer(void *unused, struct MHD_Connection *connection, c
         return MHD_YES;
     }
     isogc_request_begin();
-    struct MHD_Response *response = make_page(url);
-    replace_row(random_below(ROWS));
+    struct MHD_Response *response = handle(url);
     isogc_request_end();
     enum MHD_Result result = MHD_queue_response(connection, MHD_HTTP_OK, response);
     MHD_destroy_response(response);
