@@ -16,5 +16,5 @@ bench-api: $(API_BENCHMARKS)
 	$(BUILD)/tests/bench/scopes empty
 	$(BUILD)/tests/bench/scopes barrier
 	$(BUILD)/tests/bench/defragment list
-	$(BUILD)/tests/bench/defragment table
+	MIB=256 $(BUILD)/tests/bench/defragment table
 	tests/bench/http_load.py --build $(BUILD)
