@@ -213,6 +213,8 @@ INLINE void scan(Marking *marking, Address start, size_t bytes, WorkType type) {
 INLINE bool all_marked(const Address *words, uint8_t colour) {
     Address copies[8], outside = 0, limit = peek(heap_extent.bytes);
     memcpy(copies, words, sizeof copies);
+    /* The program may be changing the words, so the compiler must not read them a second time. */
+    __asm__("" : "+m"(copies));
 #pragma GCC unroll 8
     for (int i = 0; i < 8; i++)
         outside |= heap_offset(copies[i]) >= limit;
