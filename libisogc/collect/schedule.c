@@ -186,6 +186,10 @@ bool schedule_due(uint64_t now, size_t incoming, bool waiting, Start *start) {
         return due(start, TRIGGER_GROWTH, false, true);
     /* Between requests almost nothing is live, so that is worth coming early for. */
     size_t nursery = peek(plan.can_follow_up) ? peek(plan.nursery) : 0;
+    /* A host that asked for a big heap has paid for the memory, and fewer cycles cost less. */
+    if (nursery)
+        nursery =
+            most(nursery, excess(peek(plan.least_heap), peek(plan.live) + peek(plan.promoted)) / 2);
     if (nursery && young_bytes() >= (waiting ? nursery - nursery / 4 : nursery))
         return due(start, waiting ? TRIGGER_WAITING : TRIGGER_GROWTH, false, false);
     return false;
