@@ -4,7 +4,8 @@ PACKAGES += systemtap-sdt-dev
 PRODUCTS += $(BUILD)/lib/libisogc.so $(BUILD)/lib/libisogc.a
 
 SONAME := libisogc.so.0
-LIBRARY_CORE := $(wildcard $(addprefix libisogc/,os/*.c heap/*.c collect/*.c telemetry/*.c))
+LIBRARY_CORE := $(filter-out %/heap/verify.c, \
+    $(wildcard $(addprefix libisogc/,os/*.c heap/*.c collect/*.c telemetry/*.c)))
 LIBRARY_WRAPPERS := $(wildcard libisogc/interpose/*.c)
 LIBRARY_OBJECTS := $(call objects,$(LIBRARY_CORE) $(LIBRARY_WRAPPERS))
 

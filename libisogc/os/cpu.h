@@ -100,7 +100,10 @@ INLINE Address address_ending_at(const uint8_t *top_byte) {
     uint16_t high;
     memcpy(&low, top_byte - 5, sizeof low);
     memcpy(&high, top_byte - 1, sizeof high);
-    return (Address)high << 32 | low;
+    /* The memory may be changing, so what is checked must be what is used: never a second read. */
+    Address address = (Address)high << 32 | low;
+    __asm__("" : "+r"(address));
+    return address;
 }
 
 /* Zeroes a multiple of 16 bytes, up to 256. Overlapping stores stand in for branches on the size,
