@@ -47,7 +47,8 @@ static void choose_next_colours(ColourSet taken) {
         poke(palette.dead[kind], ROTATING & ~alive & ~(kind == KIND_MALLOC ? suspect : 0));
     /* The program has no pointer to a suspect of another kind, so cannot free one. */
     for (unsigned colour = 0; colour <= COLOUR_BITS; colour++)
-        poke(palette.plain[colour], !roles.quarantine && colour_in((uint8_t)colour, alive | suspect));
+        poke(palette.plain[colour],
+             !roles.quarantine && colour_in((uint8_t)colour, alive | suspect));
     publish_sets();
 }
 
