@@ -172,6 +172,23 @@ void *gc_generic_malloc(size_t bytes, unsigned kind) {
     return take_of_kind(bytes, kind, CALLER);
 }
 
+/* Makes objects of the slots, each pointing to the next, and returns the first. */
+INLINE void *link_slots(void *const *slots, size_t count, Kind kind, size_t bytes) {
+    uint8_t colour = birth_colour(kind, false);
+    for (size_t i = 0; i < count; i++) {
+        void **object = slots[i];
+        /* The next batch, if the span has room for one. */
+        __builtin_prefetch((char *)object + BATCH_BYTES);
+        poke(*state_of((Address)object), colour);
+        if (kind != KIND_BYTES && __builtin_constant_p(bytes))
+            memset(object, 0, bytes);
+        else if (kind != KIND_BYTES)
+            zero_granules(object, bytes);
+        *object = i + 1 < count ? slots[i + 1] : NULL;
+    }
+    return count ? slots[0] : NULL;
+}
+
 /* Links more objects of the first one's class after it, from what the thread has cached. No stop
  * lands before the list is in the host's hands, since an atomic object does not keep the next. */
 INLINE void chain_more(void **first, Kind kind, void **list) {
@@ -180,18 +197,11 @@ INLINE void chain_more(void **first, Kind kind, void **list) {
     Bin *bin = &local.thread->cache.bins[kind][class];
     allocator_enter();
     size_t count = bytes ? least((size_t)(bin->end - bin->top), BATCH_BYTES / bytes) : 0;
-    uint8_t colour = birth_colour(kind, false);
-    void **last = first, **taken = bin->top;
+    /* Nearly all are Guile's pairs and Nix's values. */
+    *first = bytes == 16   ? link_slots(bin->top, count, kind, 16)
+             : bytes == 32 ? link_slots(bin->top, count, kind, 32)
+                           : link_slots(bin->top, count, kind, bytes);
     bin->top += count;
-    for (size_t i = 0; i < count; i++) {
-        void **object = taken[i];
-        poke(*state_of((Address)object), colour);
-        if (kind != KIND_BYTES)
-            zero_granules(object, bytes);
-        *last = object;
-        last = object;
-    }
-    *last = NULL;
     *list = first;
     local.countdown -= (int64_t)(count * bytes);
     if (allocator_leave_finds_stop_due())
