@@ -232,9 +232,13 @@ PauseResult pause_run(Cycle *cycle, Marker *marker) {
     cycle->pauses++;
     /* A thread that has not moved answers at once, and needs as long as one that does not. */
     uint64_t waited_ns = stop.complete ? patience_ns(cycle) / 4 : event.duration_ns;
-    pauses.earliest_ns = start + event.duration_ns +
-                         (result == PAUSE_UNANSWERED
-                              ? 2 * waited_ns
-                              : pacer_rest_ns(event.duration_ns, cycle->convergence.pressure));
+    /* The threads assist between pauses too, so an overrun past the budget earns extra rest. */
+    uint64_t taken_ns = event.duration_ns + 2 * excess(event.duration_ns, settings.pause_ns);
+    bool rests_long = result == PAUSE_OVERRAN && cycle->route == ROUTE_TRACKING;
+    pauses.earliest_ns =
+        start + event.duration_ns +
+        (result == PAUSE_UNANSWERED ? 2 * waited_ns
+                                    : pacer_rest_ns(rests_long ? taken_ns : event.duration_ns,
+                                                    cycle->convergence.pressure));
     return result;
 }

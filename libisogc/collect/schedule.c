@@ -206,10 +206,9 @@ Lag schedule_lag(size_t incoming) {
         return LAG_NONE;
     size_t marked = mark_totals().bytes - peek(plan.marked_at_start);
     /* A heap that has outgrown the plan with live data is no runaway. */
-    size_t growth = peek(plan.marking_globally) ? excess(marked, peek(plan.live))
-                                                : marked + peek(plan.promoted);
+    size_t growth = excess(marked, peek(plan.marking_globally) ? peek(plan.live) : 0);
     /* With no processor to spare, the marking is all the threads' own. */
-    size_t slack = peek(plan.slack) / (background_gives_way() ? 2 : 1) + growth;
+    size_t slack = peek(plan.slack) / (background_gives_way() ? 4 : 1) + growth;
     size_t over = excess(heap_used_bytes() + incoming, peek(plan.goal) + growth);
     if (over > slack)
         return over > slack + slack / 8 ? LAG_RUNAWAY : LAG_PAST_GOAL;
