@@ -5,11 +5,13 @@ Palette palette;
 
 /* The next young and marked colours are chosen at the verdict, so that the sweep, which may overlap
  * the next cycle, never takes them for dead. */
-static struct {
+typedef struct {
     uint8_t other_young, next_marked, last_chosen;
     ColourSet stale;
     bool global_unfinished, quarantine;
-} roles;
+} Roles;
+
+static Roles roles;
 
 static const ColourSet ROTATING = ~(ColourSet)0 << FIRST_ROTATING_COLOUR;
 
@@ -54,7 +56,8 @@ static void choose_next_colours(ColourSet taken) {
 
 void colours_init(bool quarantine) {
     ColourSet taken = 0;
-    roles.quarantine = quarantine;
+    roles = (Roles){.quarantine = quarantine};
+    poke(palette.suspect, 0);
     poke(palette.marked, choose_colour(&taken));
     poke(palette.young, choose_colour(&taken));
     choose_next_colours(taken);
