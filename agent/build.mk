@@ -27,13 +27,3 @@ TEST_PACKAGES += prometheus sqlite3 util-linux
 $(BUILD)/tests/agent/test_%: $(BUILD)/obj/tests/unit/agent/test_%.o \
     $(call objects,tests/producer/producer.c) $(TOOLS)
 	$(LINK_TOOL) -lcmocka
-
-# What tests/bench/agent.py runs.
-.PHONY: bench-agent
-bench-agent: all $(BUILD)/tests/producer $(BUILD)/tests/bench/agent_write
-	$(PYTHON) tests/bench/agent.py $(BUILD)
-
-$(BUILD)/tests/bench/agent_write: \
-    $(call objects,tests/bench/agent_write.c libisogc/telemetry/telemetry.c \
-        $(wildcard libisogc/os/*.c))
-	mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^

@@ -1,9 +1,6 @@
-#!/usr/bin/env python3
-"""The figures of docs/agent.md. Usage: tests/bench/agent.py BUILD [FIGURE]...
-
-The figures are write, overhead, short_overhead, rate, bpf_rate, many, idle, latency and startup;
-the default is all. The agent watches the whole host, so nothing else should be using isogc.
-"""
+#!/usr/bin/python3
+"""The figures of docs/agent.md. The agent watches the whole host, so nothing else should be using
+isogc."""
 import contextlib
 import os
 import sqlite3
@@ -14,7 +11,12 @@ import tempfile
 import time
 from pathlib import Path
 
-BUILD = Path(sys.argv[1] if len(sys.argv) > 1 else sys.exit(__doc__)).resolve()
+from measuring import core_share, cpu_seconds, parse_options, status_mib
+
+FIGURES = ["write", "overhead", "short_overhead", "rate", "bpf_rate", "many", "idle", "latency",
+           "startup"]
+OPTIONS = parse_options(__doc__, FIGURES, runs=None)
+BUILD = OPTIONS.build
 ISOGC, PRODUCER = BUILD / "bin/isogc", BUILD / "tests/producer"
 PRELOADED = {**os.environ, "LD_PRELOAD": str(BUILD / "lib/libisogc.so")}
 CYCLE_EVENTS = 14
@@ -47,22 +49,6 @@ def running(count, command, **options):
             process.wait()
 
 
-def cpu_seconds(pid):
-    return sum(int(path.read_text().split()[0])
-               for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
-
-
-def core_share(pid, seconds):
-    before = cpu_seconds(pid)
-    time.sleep(seconds)
-    return (cpu_seconds(pid) - before) / seconds
-
-
-def peak_mib(pid):
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) / 1024
-
-
 def query(db, sql):
     with contextlib.closing(sqlite3.connect(db)) as connection:
         return connection.execute(sql).fetchone()
@@ -80,7 +66,7 @@ def store(db, source, writers, events_a_second, seconds):
         with running(writers, [PRODUCER, *script]):
             pass
         time.sleep(1)
-        cpu, memory = cpu_seconds(daemon.pid), peak_mib(daemon.pid)
+        cpu, memory = cpu_seconds(daemon.pid), status_mib(daemon.pid)
     events, dropped = query(db, "SELECT sum(events), sum(dropped_events) FROM processes")
     span, = query(db, "SELECT (max(time_ns) - min(time_ns)) / 1e9 FROM cycles WHERE cycle > 100")
     print(f"{source}, {writers} writing: {events / span:,.0f} events/s for {span:.1f} s, "
@@ -107,7 +93,7 @@ def many(folder):
             time.sleep(0.2)
         took, share = time.monotonic() - began, core_share(daemon.pid, 5)
         dropped, = query(db, "SELECT sum(dropped_events) FROM processes")
-        print(f"1,000 processes: peak RSS {peak_mib(daemon.pid):.0f} MiB; their full rings were "
+        print(f"1,000 processes: peak RSS {status_mib(daemon.pid):.0f} MiB; their full rings were "
               f"stored in {took:.1f} s, {dropped} dropped; then {share:.1%} of a core")
 
 
@@ -116,7 +102,7 @@ def idle(folder):
         time.sleep(3)
         share = core_share(daemon.pid, 20)
         assert query(folder / "idle.db", "SELECT count(*) FROM processes")[0] >= 10
-        print(f"10 idle processes: {share:.2%} of a core, {peak_mib(daemon.pid):.0f} MiB")
+        print(f"10 idle processes: {share:.2%} of a core, {status_mib(daemon.pid):.0f} MiB")
 
 
 def latency(folder):
@@ -179,8 +165,6 @@ def startup(folder):
           f"and {seconds[0] * 1000:.0f} ms when it creates the history")
 
 
-FIGURES = {f.__name__: f for f in (write, overhead, short_overhead, rate, bpf_rate, many, idle,
-                                   latency, startup)}
-for figure in sys.argv[2:] or FIGURES:
+for figure in OPTIONS.names:
     with tempfile.TemporaryDirectory() as temporary:
-        FIGURES[figure](Path(temporary))
+        globals()[figure](Path(temporary))

@@ -1,20 +1,32 @@
 #!/usr/bin/python3
-"""Times isogc export, report and leaks on a large synthetic history.
-
-    history_commands.py make FILE [mixed|pauses] [EVENTS]    by default 10,000,000 mixed events
-    history_commands.py time FILE [NAME]...                  best of three, output to /dev/null
+"""Times each command of the tools, on a short run's history and on a large synthetic one.
 
 `mixed` is whole cycles of four processes, each with eight assisting threads and 500 leak sites.
-`pauses` is the hardest case for the report: one process, and nothing but pauses."""
-import sqlite3
+`pauses` is the hardest case for the report: one process, and nothing but pauses. Figures are medians,
+with the output going nowhere. `replay` ends at the dashboard's first screen."""
+import argparse
+import shutil
 import subprocess
-import sys
-import time
+import tempfile
+from functools import partial
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
-from synthetic import ISOGC, MIB, MS, History
+from measuring import Table, alternate, measure, median, parse_options
 
+COMMANDS = {
+    **{name: f"isogc export --format {name}" for name in ("csv", "jsonl", "perfetto", "gclog", "pprof")},
+    "report": "isogc report", "html": "isogc report --html -", "leaks": "isogc leaks",
+    "replay": "isogc-top --batch", "run": "isogc run --quiet -- true", "prune": "isogc prune --keep 1d",
+}
+parser = argparse.ArgumentParser()
+parser.add_argument("--events", type=int, default=10_000_000, help="default: 10000000")
+parser.add_argument("--shape", choices=["mixed", "pauses"], default="mixed")
+parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the histories there, and reuse them")
+OPTIONS = parse_options(__doc__, COMMANDS, parser=parser)
+
+from synthetic import MIB, MS, History  # noqa: E402
+
+SHORT_RUN_EVENTS = 6000
 PERIOD = 20 * MS
 VARIED = {
     "duration_ns": "duration_ns / 3 + abs(random() % duration_ns)",
@@ -25,20 +37,16 @@ VARIED = {
     "time_ns": f"time_ns + i * {PERIOD}",
     "sequence": "sequence + i * 1000000",
 }
-COMMANDS = {
-    **{name: ["export", "--format", name] for name in ("csv", "jsonl", "perfetto", "gclog", "pprof")},
-    "report": ["report"], "html": ["report", "--html", "-"], "leaks": ["leaks"],
-}
 
 
 def event_tables(history):
     return [name for (name,) in history.execute("SELECT name FROM sqlite_schema WHERE name LIKE 'event_%'")]
 
 
-def make(path, shape="mixed", events=10_000_000):
+def make(path, shape, events):
     history = History(path)
     history.db.execute("PRAGMA journal_mode = OFF")
-    repeats = -(-int(events) // (60 if shape == "mixed" else 1))
+    repeats = -(-events // (60 if shape == "mixed" else 1))
     for number in range(4 if shape == "mixed" else 1):
         process = history.process(1000 + number, f"/usr/local/bin/server --port {8000 + number}",
                                   end=repeats * PERIOD, allocated_bytes=repeats * MIB, lost_bytes=MIB)
@@ -56,24 +64,36 @@ def make(path, shape="mixed", events=10_000_000):
             f" INSERT INTO {table} SELECT {', '.join(VARIED.get(name, name) for name in columns)}"
             " FROM n CROSS JOIN first WHERE EXISTS (SELECT 1 FROM first)")
         history.db.execute("DROP TABLE first")
+    history.db.execute("PRAGMA journal_mode = WAL")
+    history.db.close()
 
 
-def measure(path, *names):
-    db = sqlite3.connect(path)
-    events = sum(db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in event_tables(db))
-    print(f"{events:,} events")
-    for name in names or COMMANDS:
-        runs = []
-        for _ in range(3):
-            began = time.perf_counter()
-            done = subprocess.run(["/usr/bin/time", "-f", "%M", ISOGC, *COMMANDS[name], "--db", path],
-                                  stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
-            runs.append((time.perf_counter() - began, int(done.stderr.split()[-1])))
-        seconds, peak_kib = min(runs)
-        print(f"{name:9} {seconds:6.2f} s  {peak_kib / 1024:5.0f} MiB", flush=True)
+def run(name, path):
+    program, *arguments = COMMANDS[name].split()
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        if name in ("run", "prune"):
+            path = shutil.copy(path, scratch)
+        at = 1 if program == "isogc" else 0
+        return measure([OPTIONS.build / "bin" / program, *arguments[:at], "--db", path, *arguments[at:]],
+                       stdout=subprocess.DEVNULL)
+
+
+def main():
+    sizes = [SHORT_RUN_EVENTS, OPTIONS.events]
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(OPTIONS.keep or folder, f"{OPTIONS.shape}-{events}.db") for events in sizes]
+        for path, events in zip(paths, sizes):
+            if not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                make(path, OPTIONS.shape, events)
+        table = Table("Command ", *(heading for events in sizes
+                                    for heading in (f"{events:,} events: seconds", "RSS MiB")))
+        for name in OPTIONS.names:
+            runs = map(median, alternate([partial(run, name, path) for path in paths], OPTIONS.runs))
+            table.row(name, *(cell for figures in runs
+                              for cell in (f"{figures.seconds:.3f}", f"{figures.peak_mib:.0f}")))
+    print()
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3 or sys.argv[1] not in ("make", "time"):
-        sys.exit(__doc__)
-    (make if sys.argv[1] == "make" else measure)(*sys.argv[2:])
+    main()

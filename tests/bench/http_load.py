@@ -1,17 +1,17 @@
 #!/usr/bin/python3
 """Loads http_server.c with wrk on loopback, once for each way of managing its memory.
 
-It needs wrk, libmicrohttpd-dev and libgc-dev, and a built library.
+It needs wrk, libmicrohttpd-dev and libgc-dev, and a built library. Figures are medians.
 """
 import argparse
 import os
-import re
 import statistics
 import subprocess
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+from measuring import ROOT, parse_options, status_mib
+
 REPORT = """
 function done(summary, latency)
     local errors = summary.errors
@@ -42,21 +42,19 @@ def load(program, environment, script, seconds):
             url = f"http://127.0.0.1:{int(server.stdout.readline())}/rows"
             output = subprocess.check_output(
                 ["wrk", "-t1", "-c8", f"-d{seconds}s", "-s", script, url], text=True)
-            status = Path(f"/proc/{server.pid}/status").read_text()
+            peak_mib = status_mib(server.pid)
         finally:
             server.kill()
     *figures, errors = map(float, output.split("RESULT")[1].split())
     assert not errors, output
-    return *figures, int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+    return *figures, peak_mib
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=ROOT / "build")
+    parser = argparse.ArgumentParser()
     parser.add_argument("--seconds", type=int, default=2)
-    parser.add_argument("--runs", type=int, default=3, help="the figures are their medians")
-    options = parser.parse_args()
-    ways = contenders(options.build.resolve() / "lib")
+    options = parse_options(__doc__, parser=parser)
+    ways = contenders(options.build / "lib")
     runs = {name: [] for name in ways}
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "report.lua")

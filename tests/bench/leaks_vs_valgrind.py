@@ -1,16 +1,19 @@
 #!/usr/bin/python3
-"""Compares isogc with Valgrind on a program of tests/leaks: the bytes lost at each line, and the time.
-
-    leaks_vs_valgrind.py planted.c|planted_cxx.cc REQUESTS"""
+"""Compares isogc with Valgrind on a program of tests/leaks: the bytes lost at each line, and the time."""
+import argparse
 import subprocess
-import sys
 import tempfile
 import time
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
-from conftest import BUILD, ISOGC, ROOT
-from leak_checkers import isogc_losses, valgrind_losses
+from measuring import parse_options
+
+parser = argparse.ArgumentParser()
+parser.add_argument("source", choices=["planted.c", "planted_cxx.cc"])
+parser.add_argument("requests")
+OPTIONS = parse_options(__doc__, runs=None, parser=parser)
+
+from conftest import BUILD, ISOGC, ROOT  # noqa: E402
+from leak_checkers import isogc_losses, valgrind_losses  # noqa: E402
 
 
 def seconds(action):
@@ -38,7 +41,5 @@ def compare(name, requests, scratch):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
-        sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:
-        compare(*sys.argv[1:], folder)
+        compare(OPTIONS.source, OPTIONS.requests, folder)

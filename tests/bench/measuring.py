@@ -18,6 +18,7 @@ class Run(NamedTuple):
     cpu_seconds: float
     peak_mib: float  # of the largest process
     output: str
+    errors: str  # if they were captured
 
 
 def parse_options(description, names=(), runs=3, parser=None):
@@ -25,14 +26,15 @@ def parse_options(description, names=(), runs=3, parser=None):
     parser = parser or argparse.ArgumentParser()
     parser.description, parser.formatter_class = description, argparse.RawDescriptionHelpFormatter
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="default: build")
-    parser.add_argument("--runs", type=int, default=runs, help=f"default: {runs}")
+    if runs:
+        parser.add_argument("--runs", type=int, default=runs, help=f"default: {runs}")
     if names:
         parser.add_argument("names", nargs="*", default=list(names), metavar="NAME",
                             help=", ".join(names))
     options = parser.parse_intermixed_args()
     if names and (unknown := set(options.names) - set(names)):
         parser.error(f"unknown: {', '.join(sorted(unknown))}; choose from {', '.join(names)}")
-    if options.runs < 1:
+    if runs and options.runs < 1:
         parser.error("--runs must be at least 1")
     options.build = options.build.resolve()
     os.environ["ISOGC_TEST_BUILD"] = str(options.build)
@@ -56,9 +58,10 @@ def measure(command, env=None, **options):
                                *settings, *command], text=True, **options)
         seconds = time.perf_counter() - began
         if done.returncode:
-            sys.exit(f"{' '.join(settings + command)}\n{figures.readline()}")
+            sys.exit(f"{' '.join(settings + command)}\n{done.stderr or ''}{figures.readline()}")
         kib = int(figures.read())
-    return Run(seconds, children_cpu_seconds() - cpu_before, kib / 1024, done.stdout)
+    return Run(seconds, children_cpu_seconds() - cpu_before, kib / 1024, done.stdout,
+               done.stderr)
 
 
 def alternate(contenders, runs):
@@ -68,12 +71,12 @@ def alternate(contenders, runs):
 
 def median(runs):
     """The median of each figure, with the first run's output."""
-    return Run(*map(statistics.median, zip(*(run[:-1] for run in runs))), runs[0].output)
+    return Run(*map(statistics.median, zip(*(run[:3] for run in runs))), *runs[0][3:])
 
 
-def peak_mib(pid):
+def status_mib(pid, field="VmHWM"):
     status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+    return int(status.split(f"{field}:")[1].split()[0]) / 1024
 
 
 def cpu_seconds(pid):

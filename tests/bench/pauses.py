@@ -1,16 +1,16 @@
 #!/usr/bin/python3
 """Endo and Taura's table: the longest pause of each collector on iukiller, by live heap.
 
-    pauses.py BUILD [MIB...]
-
 `snapshot` is the default collector where a seccomp filter denies userfaultfd. The last column is
 the part of bdr's longest pause that the kernel spent finding dirty pages."""
+import argparse
 import os
 import sqlite3
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
+
+from measuring import Table, parse_options
 
 COLUMNS = ["stop", "snapshot", "basic", "bd", "bdr"]
 
@@ -30,13 +30,14 @@ def longest_pause(build, column, mib):
 
 
 def main():
-    build = Path(sys.argv[1]).resolve()
-    print("| Live heap | " + " | ".join(COLUMNS) + " | of which the kernel's scan |")
-    print("|---" * (len(COLUMNS) + 2) + "|")
-    for mib in [int(size) for size in sys.argv[2:]] or [64, 256, 1024, 4096]:
-        results = [longest_pause(build, column, mib) for column in COLUMNS]
+    parser = argparse.ArgumentParser()
+    parser.add_argument("sizes", nargs="*", type=int, default=[64, 256, 1024, 4096], metavar="MIB")
+    options = parse_options(__doc__, runs=None, parser=parser)
+    table = Table("Live heap", *(f"{column:7}" for column in COLUMNS), "of which the kernel's scan")
+    for mib in options.sizes:
+        results = [longest_pause(options.build, column, mib) for column in COLUMNS]
         cells = [f"{duration:.2f}" for duration, _ in results] + [f"{results[-1][1]:.2f}"]
-        print(f"| {mib} MiB | " + " | ".join(cells) + " |", flush=True)
+        table.row(f"{mib} MiB", *cells)
 
 
 if __name__ == "__main__":

@@ -1,20 +1,21 @@
 #!/usr/bin/python3
 """Measures isogc-top on a pseudo-terminal.
 
-    top.py BUILD live [SECONDS]    its share of a core while it watches 100 busy processes
-    top.py BUILD replay FILE       the time to the first screen, and to the screen after each key
+live     its share of a core while it watches 100 busy processes
+replay   the time to the first screen of the history that --db names, and to the screen after each key
 
-`history_commands.py make FILE` writes a history of 10 million events."""
+`history_commands.py --keep FOLDER` leaves a large history there."""
+import argparse
 import fcntl
 import os
 import pty
 import select
 import struct
 import subprocess
-import sys
 import termios
 import time
-from pathlib import Path
+
+from measuring import core_share, parse_options
 
 PROCESSES = 100
 SIZES = [(80, 24), (250, 70)]
@@ -41,20 +42,16 @@ class Dashboard:
         return time.perf_counter() - self.began
 
     def drain(self, seconds):
-        end = time.monotonic() + seconds
+        """Returns how much it drew."""
+        end, drawn = time.monotonic() + seconds, 0
         while (left := end - time.monotonic()) > 0:
             if select.select([self.master], [], [], left)[0]:
-                os.read(self.master, 1 << 16)
-
-    def core_share(self, seconds):
-        schedule = Path(f"/proc/{self.process.pid}/schedstat")
-        before = int(schedule.read_text().split()[0])
-        self.drain(seconds)
-        return (int(schedule.read_text().split()[0]) - before) / 1e9 / seconds
+                drawn += len(os.read(self.master, 1 << 16))
+        return drawn
 
     def close(self):
         os.close(self.master)
-        self.process.wait()
+        return self.process.wait()
 
 
 def live(build, seconds=8):
@@ -67,7 +64,7 @@ def live(build, seconds=8):
             for page, keys in (("list", b""), ("overview", b"\n")):
                 dashboard.press(keys)
                 dashboard.drain(1.5)
-                share = dashboard.core_share(float(seconds))
+                share = core_share(dashboard.process.pid, seconds, dashboard.drain)
                 print(f"{size[0]}x{size[1]} {page:9} {share:.2%} of a core", flush=True)
             dashboard.close()
     finally:
@@ -89,7 +86,17 @@ def replay(build, path):
         dashboard.close()
 
 
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--db", help="the history to replay")
+    options = parse_options(__doc__, ["live", "replay"], runs=None, parser=parser)
+    if "replay" in options.names and not options.db:
+        parser.error("replay needs --db")
+    if "live" in options.names:
+        live(options.build)
+    if "replay" in options.names:
+        replay(options.build, options.db)
+
+
 if __name__ == "__main__":
-    if len(sys.argv) < 3 or sys.argv[2] not in ("live", "replay"):
-        sys.exit(__doc__)
-    (live if sys.argv[2] == "live" else replay)(Path(sys.argv[1]), *sys.argv[3:])
+    main()
