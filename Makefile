@@ -10,7 +10,6 @@ CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wconversion
 BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DISOGC_VERSION='"$(VERSION)"' -I. -Ilibisogc/include \
               -I$(BUILD)/generated
-PREFIX ?= /usr/local
 PYTHON := /usr/bin/python3
 
 PACKAGES := gcc make libc6-dev
@@ -20,7 +19,7 @@ MAKEFLAGS += --no-builtin-rules
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all deps test test-build unit e2e lint format install uninstall clean
+.PHONY: all deps test test-build unit e2e lint format clean
 
 # $(call objects,SOURCES) names their object files.
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
@@ -36,7 +35,7 @@ include $(sort $(wildcard */build.mk ui/*/build.mk tests/*/build.mk))
 all: $(PRODUCTS)
 
 # `make deps demo` installs only what building takes.
-NEEDED = $(PACKAGES) $(if $(filter-out deps all demo install,$(MAKECMDGOALS)),$(TEST_PACKAGES))
+NEEDED = $(PACKAGES) $(if $(filter-out deps all demo install deb,$(MAKECMDGOALS)),$(TEST_PACKAGES))
 
 deps:
 	@missing=$$(for package in $(sort $(NEEDED)); do \
@@ -54,7 +53,7 @@ unit: $(UNIT_TESTS)
 	@for program in $^; do echo "$$program"; $$program || exit 1; done
 
 e2e: all $(TEST_NEEDS)
-	ISOGC_TEST_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -rs -p no:cacheprovider tests/e2e
+	ISOGC_TEST_BUILD="$(abspath $(BUILD))" $(PYTHON) -m pytest -q -rs -p no:cacheprovider tests/e2e
 
 C_FILES = $(shell find $(wildcard libisogc schema agent ui bpf tests) \
                   -name '*.[ch]' -o -name '*.cc')
@@ -68,22 +67,6 @@ lint: $(GENERATED)
 
 format:
 	clang-format -i $(C_FILES)
-
-# The drop-in has a folder of its own, so that it never shadows the system's libgc.
-INSTALLED = $(patsubst $(BUILD)/%,%,$(PRODUCTS)) lib/$(SONAME)
-HEADERS = $(wildcard libisogc/include/*.h)
-AGENT_FILES := agent/alerts.yml agent/isogc-agent.service
-TARGET = $(DESTDIR)$(PREFIX)
-
-install: all
-	install -d "$(TARGET)"
-	cd $(BUILD) && cp -P --parents --remove-destination $(INSTALLED) "$(abspath $(TARGET))"
-	install -D -m 644 -t "$(TARGET)/include" $(HEADERS)
-	install -D -m 644 -t "$(TARGET)/share/isogc" $(AGENT_FILES)
-
-uninstall:
-	cd "$(TARGET)" && rm -f $(INSTALLED) $(addprefix include/,$(notdir $(HEADERS))) \
-	    $(addprefix share/isogc/,$(notdir $(AGENT_FILES)))
 
 clean:
 	rm -rf $(BUILD)
