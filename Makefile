@@ -36,6 +36,8 @@ all: $(PRODUCTS)
 
 # `make deps demo` installs only what building takes.
 NEEDED = $(PACKAGES) $(if $(filter-out deps all demo install deb,$(MAKECMDGOALS)),$(TEST_PACKAGES))
+# Debian starts these when it installs them, but the tests need only their programs.
+SERVERS := memcached nginx postgresql prometheus redis-server
 
 deps:
 	@missing=$$(for package in $(sort $(NEEDED)); do \
@@ -43,7 +45,9 @@ deps:
 	    echo $$package; done); \
 	[ -z "$$missing" ] || { sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
 	    $$sudo apt-get update && $$sudo env DEBIAN_FRONTEND=noninteractive \
-	    apt-get install -y --no-install-recommends $$missing; }
+	    apt-get install -y --no-install-recommends $$missing && \
+	    for server in $$(echo "$$missing" | grep -x $(SERVERS:%=-e %)); do \
+	    [ ! -d /run/systemd/system ] || $$sudo systemctl disable --now $$server; done; }
 
 test: unit e2e
 

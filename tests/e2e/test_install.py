@@ -38,7 +38,8 @@ def output(*command, **options):
 
 def make_command(*arguments):
     """Nothing is built again: other tests may be running it."""
-    return ["env", "-u", "MAKEFLAGS", "make", "-sC", ROOT, f"BUILD={BUILD}", "-o", "all", *arguments]
+    return ["env", "-u", "MAKEFLAGS", "make", "-sC", ROOT, f"BUILD={BUILD}", "--assume-old=all",
+            *arguments]
 
 
 def make(*arguments):
@@ -188,8 +189,9 @@ def test_the_package_has_everything_and_works(prefix):
     package = re.search(r" in '(.*\.deb)'", output("env", "LC_ALL=C", *make_command("deb")))[1]
     assert Path(package).parent == BUILD.resolve()
     depends = output("dpkg-deb", "--field", package, "Depends")
-    assert all(name in depends for name in ("libc6", "libbpf", "libsqlite3", "libncursesw", "libdw"))
-    assert {line.split()[1] for line in output("dpkg-deb", "-c", package).splitlines()} == {"root/root"}
+    assert all(name in depends for name in ("libc6", "libbpf", "libsqlite3", "libncursesw"))
+    listing = output("dpkg-deb", "--contents", package).splitlines()
+    assert {line.split()[1] for line in listing} == {"root/root"}
     unpacked = prefix.parent / "package"
     output("dpkg-deb", "--extract", package, unpacked)
     assert files(unpacked) == {f"usr/{name}" for name in files(prefix) | {

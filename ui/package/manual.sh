@@ -45,5 +45,6 @@ text() {
 
 # Names and options must reach the reader as they are typed: unbroken, and with ASCII hyphens.
 text | lowdown -s -Tman --out-no-smarty --nroff-nolinks --parse-no-super --parse-no-autolink \
-    -M "title=${page%.*}" -M "section=${page##*.}" -M "source=isogc $version" -M "volume=isogc manual" |
+    -M "title=${page%.*}" -M "section=${page##*.}" \
+    -M "source=isogc $version" -M "volume=isogc manual" |
     sed -E '/^\./!s/-/\\-/g; s/\\fC/\\fB/g; s/^\.TH.*/.nr HY 0\n&\n.ad l/'
