@@ -21,6 +21,8 @@
 #include "libisogc/telemetry/telemetry.h"
 
 extern void *__libc_stack_end;
+/* Only glibc's archive has this. */
+extern HIDDEN void __libc_setup_tls(void) __attribute__((weak));
 
 static void announce(void) {
     GAUGE(collector, settings.collector);
@@ -35,6 +37,8 @@ void lifecycle_start(void) {
     static _Atomic bool started;
     if (atomic_load(&started))
         return;
+    if (__libc_setup_tls)
+        die("glibc must be linked dynamically: link this program without -static");
     uint64_t mask = signals_block_programs();
     lock_take(&lock);
     if (!peek(started)) {

@@ -95,29 +95,6 @@ static bool next_mapping(Pass *pass, Mapping *mapping) {
     return !error;
 }
 
-bool roots_watch_step(Pass *pass, bool global) {
-    Mapping mapping;
-    if (client_owns_roots() || (!global && !some_shared_is_tracked) ||
-        !next_mapping(pass, &mapping))
-        return false;
-    if (mapping.main_stack) {
-        lock_take(&registry.lock);
-        registry_note_main_stack(mapping.range.start);
-        lock_drop(&registry.lock);
-    }
-    Range rest = {most(pass->cursor, mapping.range.start), mapping.range.end};
-    pass->cursor = rest.end;
-    if ((!global && !is_shared(&mapping)) || adopt(&mapping) != NOW_TRACKED || is_shared(&mapping))
-        return true;
-    Range step = rest;
-    if (range_bytes(rest) > PAGES_PER_STEP * PAGE_BYTES &&
-        find(&rest, (PageScan){FIND_DATA, false, PAGES_PER_STEP}, ignore, NULL))
-        pass->cursor = step.end = rest.start;
-    tracking_disarm(step);
-    pass_over_file_pages(&mapping, step);
-    return true;
-}
-
 typedef struct {
     Pass *pass;
     uint16_t source;
@@ -131,6 +108,46 @@ static void queue_dirty(Range pages, void *context) {
         queue_add_range(WORK_ROOTS, pages, harvest->source);
         harvest->pass->pages += range_bytes(pages) / PAGE_BYTES;
     }
+}
+
+static void queue_whole(const Mapping *mapping, Range pages, Pass *pass) {
+    if (is_shared(mapping)) {
+        queue_add_range(shared_work(mapping), pages, 0);
+        pass->pages += range_bytes(pages) / PAGE_BYTES;
+    } else {
+        pages_with_own_data(pages, queue_dirty, &(Harvest){pass, 0});
+    }
+}
+
+/* What cannot be made dirty is queued whole, since parts of it may still be tracked and armed: the
+ * program may have just changed the mapping, or have cut it from a larger one. */
+bool roots_watch_step(Pass *pass, bool global) {
+    Mapping mapping;
+    if (client_owns_roots() || (!global && !some_shared_is_tracked) ||
+        !next_mapping(pass, &mapping))
+        return false;
+    if (mapping.main_stack) {
+        lock_take(&registry.lock);
+        registry_note_main_stack(mapping.range.start);
+        lock_drop(&registry.lock);
+    }
+    Range rest = {most(pass->cursor, mapping.range.start), mapping.range.end};
+    pass->cursor = rest.end;
+    if (!global && !is_shared(&mapping))
+        return true;
+    Adoption adoption = adopt(&mapping);
+    if (adoption == UNTRACKABLE)
+        queue_whole(&mapping, rest, pass);
+    if (adoption != NOW_TRACKED || is_shared(&mapping))
+        return true;
+    Range step = rest;
+    if (range_bytes(rest) > PAGES_PER_STEP * PAGE_BYTES &&
+        find(&rest, (PageScan){FIND_DATA, false, PAGES_PER_STEP}, ignore, NULL))
+        pass->cursor = step.end = rest.start;
+    if (tracking_disarm(step) != 0)
+        queue_whole(&mapping, step, pass);
+    pass_over_file_pages(&mapping, step);
+    return true;
 }
 
 static void note_first(Range pages, void *first) {
@@ -155,12 +172,8 @@ static void harvest_untracked(Pass *pass) {
         return;
     }
     size_t before = pass->pages;
-    if (adoption == UNTRACKABLE && is_shared(&mapping)) {
-        queue_add_range(shared_work(&mapping), mapping.range, 0);
-        pass->pages += range_bytes(mapping.range) / PAGE_BYTES;
-    } else if (adoption == UNTRACKABLE) {
-        pages_with_own_data(mapping.range, queue_dirty, &(Harvest){pass, 0});
-    }
+    if (adoption == UNTRACKABLE)
+        queue_whole(&mapping, mapping.range, pass);
     pass->fixed_pages += pass->pages - before;
     pass->cursor = mapping.range.end;
 }

@@ -78,9 +78,9 @@ void tracking_remove(Range mapping) {
     sys(ioctl, descriptor(FD_USERFAULT), UFFDIO_UNREGISTER, &request);
 }
 
-void tracking_disarm(Range pages) {
+int tracking_disarm(Range pages) {
     struct uffdio_writeprotect request = {as_uffd_range(pages), UFFDIO_WRITEPROTECT_MODE_DONTWAKE};
-    sys(ioctl, descriptor(FD_USERFAULT), UFFDIO_WRITEPROTECT, &request);
+    return (int)sys(ioctl, descriptor(FD_USERFAULT), UFFDIO_WRITEPROTECT, &request);
 }
 
 int pages_find(Range *remaining, PageScan scan, RangeVisitor *visit, void *context) {

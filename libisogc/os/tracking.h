@@ -17,7 +17,8 @@ bool tracking_trusts_release(const char *release);
 
 int tracking_add(Range mapping);
 void tracking_remove(Range mapping);
-void tracking_disarm(Range pages);
+/* If some of the pages are not tracked, it fails and may leave the others armed. */
+int tracking_disarm(Range pages);
 
 typedef enum {
     /* Dirty pages, touched or not, where all must be tracked. The kernel's fastest scan. */

@@ -72,3 +72,12 @@ def test_the_header_is_clean_and_works(compiler, language, standard, tmp_path):
                  "-lisogc", "-o", tmp_path / "header"])
     assert (built.returncode, built.stderr) == (0, "")
     assert run(["env", "ISOGC_VERIFY=1", tmp_path / "header"]).returncode == 0
+
+
+@pytest.mark.parametrize("option", ["-static", "-static-pie"])
+def test_a_wholly_static_program_is_told_why_it_cannot_run(option, tmp_path):
+    built = run(["cc", option, f"-I{ROOT}/libisogc/include", ROOT / "tests/api/header.c",
+                 BUILD / "lib/libisogc.a", "-o", tmp_path / "static"])
+    assert built.returncode == 0, built.stderr
+    result = run([tmp_path / "static"], cwd=tmp_path)
+    assert result.returncode == -signal.SIGABRT and "without -static" in result.stderr

@@ -53,6 +53,33 @@ static void arming_for_the_watch_loses_no_write_to_a_long_black_object(void **un
     discard(table);
 }
 
+/* The program may change a mapping just as a cycle makes it dirty. */
+
+static Address page_to_replace;
+
+int __real_tracking_disarm(Range pages);
+int __wrap_tracking_disarm(Range pages) {
+    if (range_holds(pages, page_to_replace)) {
+        memory_unmap((void *)page_to_replace, PAGE_BYTES);
+        memory_map((Range){page_to_replace, page_to_replace + PAGE_BYTES});
+        page_to_replace = 0;
+    }
+    return __real_tracking_disarm(pages);
+}
+
+static void a_root_is_scanned_though_its_neighbour_is_replaced(void **unused) {
+    char *pages = memory_map_roots(2 * PAGE_BYTES);
+    Handle object = make_old(0, 64);
+    set_field(~(Address)pages, PAGE_BYTES, object);
+    set_root(0, NOTHING);
+    cycle_run(SCOPE_GLOBAL);
+    page_to_replace = (Address)pages;
+    cycle_run(SCOPE_GLOBAL);
+    memory_unmap(pages, 2 * PAGE_BYTES);
+    assert_int_equal(page_to_replace, 0);
+    assert_true(lives(object));
+}
+
 /* A slot that was free at the final pause is unmarked. */
 
 static void objects_made_between_verdict_and_sweep_are_not_swept(void **unused) {
@@ -101,12 +128,16 @@ static void on_fault(int number) {
     fault.then();
 }
 
-/* Calls the function when the object's state, or one near it, is about to be written. */
-OPAQUE void before_state_changes(Handle object, void (*then)(void)) {
-    fault.page = round_down((Address)state_of((Address)pointer_of(object)), PAGE_BYTES);
+/* Calls the function when this entry of a table, or one near it, is about to be written. */
+static void before_writing(_Atomic uint8_t *entry, void (*then)(void)) {
+    fault.page = round_down((Address)entry, PAGE_BYTES);
     fault.then = then;
     __sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_fault}, &fault.before);
     assert_int_equal(sys(mprotect, fault.page, PAGE_BYTES, PROT_READ), 0);
+}
+
+OPAQUE void before_state_changes(Handle object, void (*then)(void)) {
+    before_writing(state_of((Address)pointer_of(object)), then);
 }
 
 static volatile bool stop_was_put_off;
@@ -249,6 +280,35 @@ static void a_marker_scans_the_object_that_it_marked_not_the_one_it_found(void *
     assert_true(lives(big) && lives(child));
 }
 
+OPAQUE void before_chunk_is_noted(Handle object, void (*then)(void)) {
+    before_writing(chunk_marked((Address)pointer_of(object)), then);
+}
+
+OPAQUE Handle resize(Handle object, size_t bytes) {
+    return ~(Address)realloc(pointer_of(object), bytes);
+}
+
+/* As a round does that arms the block for its neighbours' sake. */
+OPAQUE void harvest_block(Handle object, size_t offset) {
+    if (peek(block_at(block_index((Address)pointer_of(object)))->marked) != peek(palette.marked))
+        arm_block(object - offset);
+}
+
+static void a_marker_that_has_an_objects_old_size_misses_nothing(void **unused) {
+    const size_t last_block = 3 * BLOCK_BYTES;
+    make_old(0, 64);
+    Handle child = make(64), table = make(last_block + 100);
+    set_root(1, table);
+    cycle_begin(SCOPE_PRIVATE);
+    before_chunk_is_noted(table, wait_at_fault);
+    assert_true(cycle_run_to(AT_FAULT));
+    assert_true(is_public(table) && resize(table, last_block + 8000) == table);
+    set_field(table, last_block + 7000, child);
+    harvest_block(table, last_block);
+    cycle_finish();
+    assert_true(lives(child));
+}
+
 /* A thread that has not run since the last verdict holds up the next. */
 
 static uint64_t starved_until_ns;
@@ -272,6 +332,7 @@ int main(void) {
         STEPPED(dirty_bits_outlast_a_fork_childs_cycles),
         STEPPED(a_global_cycle_needs_no_dirty_bit_that_a_private_one_has_read),
         STEPPED(arming_for_the_watch_loses_no_write_to_a_long_black_object),
+        STEPPED(a_root_is_scanned_though_its_neighbour_is_replaced),
         STEPPED(objects_made_between_verdict_and_sweep_are_not_swept),
         STEPPED(a_late_sweep_spares_what_the_next_cycle_makes_and_marks),
         STEPPED(a_stop_waits_until_the_allocator_has_coloured_the_slot),
@@ -279,6 +340,7 @@ int main(void) {
         STEPPED(a_reused_slot_starts_unmarked),
         STEPPED(what_a_cycle_sees_is_public_before_its_page_is_clean),
         STEPPED(a_marker_scans_the_object_that_it_marked_not_the_one_it_found),
+        STEPPED(a_marker_that_has_an_objects_old_size_misses_nothing),
         STEPPED(a_cycle_outwaits_a_thread_that_has_no_processor),
     };
     alarm(120);

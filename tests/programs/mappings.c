@@ -74,6 +74,15 @@ CASE(shared_anonymous) {
     prove();
 }
 
+/* Each piece is small enough to be left untracked, but has been tracked as part of the whole. */
+CASE(shared_then_cut_into_pieces) {
+    char *start = filled(4 * MIB, MAP_SHARED, -1);
+    collect();
+    for (size_t i = 1; i <= TREASURES; i++)
+        CHECK(munmap(start + 4 * MIB / TREASURES * i - PAGE, PAGE) == 0);
+    prove();
+}
+
 CASE(system_v) {
     int id = shmget(IPC_PRIVATE, 4 * MIB, 0600);
     void *start = shmat(id, NULL, 0);
