@@ -1,5 +1,8 @@
 # libisogc. LIBRARY_CORE is everything but the functions that it exports.
 
+# os/cpu.h needs SSE 4.1, and tests and linters include it too.
+BASE_FLAGS += -march=x86-64-v2
+
 PACKAGES += systemtap-sdt-dev
 PRODUCTS += $(BUILD)/lib/libisogc.so $(BUILD)/lib/libisogc.a
 
@@ -11,7 +14,7 @@ LIBRARY_OBJECTS := $(call objects,$(LIBRARY_CORE) $(LIBRARY_WRAPPERS))
 
 # Unwind tables let cancellation and C++ exceptions pass through, and let us walk our own frames.
 # The wrappers replace the very functions that fortification would redirect to.
-LIBRARY_FLAGS := -fPIC -fvisibility=hidden -fno-plt -march=x86-64-v2 -fasynchronous-unwind-tables \
+LIBRARY_FLAGS := -fPIC -fvisibility=hidden -fno-plt -fasynchronous-unwind-tables \
                  -U_FORTIFY_SOURCE -fno-strict-aliasing -fno-builtin-malloc -fno-builtin-calloc \
                  -fno-builtin-realloc -fno-builtin-free -fno-tree-slp-vectorize
 LIBRARY_LINK := -shared -Wl,-z,now,-z,nodelete,-z,defs,-z,noexecstack

@@ -51,7 +51,7 @@ static void *take_small(Thread *thread, Kind kind, unsigned class, bool request)
         if (!filled)
             return NULL;
     }
-    return allocate_from(bin, size_classes[class].bytes - 1, class, kind, request);
+    return allocate_from(bin, size_classes[class].bytes, kind, request);
 }
 
 static void *take_large(Thread *thread, Kind kind, size_t bytes, size_t alignment, bool request) {

@@ -20,7 +20,7 @@ INLINE bool is_collected(Kind kind) {
 }
 
 INLINE bool in_request(Kind kind) {
-    return is_collected(kind) && local.in_request;
+    return is_collected(kind) && unlikely(local.in_request);
 }
 
 INLINE unsigned bin_set(Kind kind, bool request) {
@@ -40,38 +40,52 @@ INLINE size_t counted_bytes(size_t bytes) {
 }
 
 /* Takes a slot from a bin that has one. */
-INLINE void *allocate_from(Bin *bin, size_t bytes, unsigned class, Kind kind, bool request) {
+INLINE void *allocate_from(Bin *bin, size_t slot_bytes, Kind kind, bool request) {
+    void **top = bin->top, *object = *top;
     /* Between reading the colour and storing it, a verdict would make it a dead one. */
     allocator_enter();
-    void *object = bin_pop(bin);
+    bin->top = top + 1;
     poke(*state_of((Address)object), birth_colour(kind, request));
-    bool stop_is_due = allocator_leave_finds_stop_due();
-    if (unlikely(stop_is_due || bytes >= EXACT_SLOTS_UP_TO))
-        return allocate_finish(object, kind == KIND_BYTES ? 0 : size_classes[class].bytes);
+    if (allocator_leave_finds_stop_due() || slot_bytes > EXACT_SLOTS_UP_TO)
+        return allocate_finish(object, kind == KIND_BYTES ? 0 : slot_bytes);
     if (kind != KIND_BYTES)
-        zero_granules(object, counted_bytes(bytes));
+        zero_granules(object, slot_bytes);
     return object;
 }
 
-INLINE void *allocate_from_set(Kind kind, size_t bytes, bool request, Address caller) {
-    if (likely(bytes < LARGEST_SLOT)) {
-        int64_t countdown = local.countdown - (int64_t)counted_bytes(bytes);
-        if (likely(countdown >= 0)) {
-            unsigned class = class_for(bytes + 1);
-            Bin *bin = &local.thread->cache.bins[bin_set(kind, request)][class];
-            if (likely(!bin_empty(bin))) {
-                local.countdown = countdown;
-                return allocate_from(bin, bytes, class, kind, request);
-            }
+typedef void *SlowPath(Kind kind, size_t bytes, size_t alignment, Address caller);
+
+INLINE void *allocate_in_class(Kind kind, size_t bytes, size_t class, size_t slot_bytes,
+                               bool request, Address caller, SlowPath *slowly) {
+    int64_t countdown = local.countdown - (int64_t)counted_bytes(bytes);
+    if (likely(countdown >= 0)) {
+        Bin *bin = &local.thread->cache.bins[bin_set(kind, request)][class];
+        if (likely(!bin_empty(bin))) {
+            local.countdown = countdown;
+            return allocate_from(bin, slot_bytes, kind, request);
         }
     }
-    return allocate_slowly(kind, bytes, GRANULE_BYTES, caller ? caller : CALLER);
+    return slowly(kind, bytes, GRANULE_BYTES, caller ? caller : CALLER);
 }
 
 /* A caller of 0 stands for CALLER, which is then read only if it is needed. */
+INLINE void *allocate_from_set(Kind kind, size_t bytes, bool request, Address caller,
+                               SlowPath *slowly) {
+    if (likely(bytes < EXACT_SLOTS_UP_TO))
+        return allocate_in_class(kind, bytes, bytes / GRANULE_BYTES + 1, counted_bytes(bytes),
+                                 request, caller, slowly);
+    if (likely(bytes < LARGEST_SLOT)) {
+        unsigned class = class_for(bytes + 1);
+        return allocate_in_class(kind, bytes, class, size_classes[class].bytes, request, caller,
+                                 slowly);
+    }
+    return slowly(kind, bytes, GRANULE_BYTES, caller ? caller : CALLER);
+}
+
 INLINE void *allocate_for(Kind kind, size_t bytes, Address caller) {
-    return in_request(kind) ? allocate_from_set(kind, bytes, true, caller)
-                            : allocate_from_set(kind, bytes, false, caller);
+    if (in_request(kind))
+        return allocate_from_set(kind, bytes, true, caller, allocate_slowly);
+    return allocate_from_set(kind, bytes, false, caller, allocate_slowly);
 }
 
 INLINE void *allocate(Kind kind, size_t bytes) {

@@ -16,7 +16,8 @@ typedef struct {
     /* Roots are copied here, since their mapping may vanish. There is room for a neighbour at each
      * end, and a byte keeps its offset in its page. */
     _Alignas(PAGE_BYTES) uint8_t copy[ROOT_PIECE_BYTES + 3 * PAGE_BYTES];
-    Work stack[MARK_STACK];
+    /* Past MARK_STACK it is shared before it grows, so one scan needs no check for room. */
+    Work stack[MARK_STACK + ROOT_PIECE_BYTES + PAGE_BYTES];
 } Marker;
 
 /* Sums since the process began, which markers add to before they rest. */

@@ -11,6 +11,7 @@ typedef enum {
     WORK_ROOTS,     /* memory outside the heap */
     WORK_RESIDENT,  /* the same, but only the pages that are in memory */
     WORK_DESCRIBED, /* part of an object of KIND_DESCRIBED */
+    WORK_POINTER,   /* an address, which may lead to a white object */
 } WorkType;
 
 typedef struct {

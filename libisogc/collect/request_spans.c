@@ -72,7 +72,8 @@ static void sweep_span(Request *request, BlockIndex first, Sweep *sweep) {
     unsigned class = peek(block_at(first)->size_class);
     size_t bytes = range_bytes(span_range(first));
     lock_take(&span->lock);
-    if (span_sweep_locked(first, colour_set(COLOUR_REQUEST), sweep) & PRIVATE_COLOURS) {
+    span_sweep_locked(first, colour_set(COLOUR_REQUEST), sweep);
+    if (span_holds(first, PRIVATE_COLOURS)) {
         span_visit(first, PRIVATE_COLOURS, clear_mark, NULL);
         request->movable_spans += kind == KIND_MOVABLE;
         request->needs_sweep = true;

@@ -75,10 +75,12 @@ typedef struct Thread {
 typedef struct {
     Thread *thread;    /* NULL until the thread first needs a record */
     int64_t countdown; /* bytes to allocate before the slow path is due; starts below zero */
-    bool in_allocator; /* a stop that lands here is put off until the allocator returns */
     bool stop_is_due;
     bool in_request;  /* isogc_alloc gives request objects */
     bool in_registry; /* it may hold the registry's lock, so cannot drive a cycle */
+    /* A stop that lands here is put off until the allocator returns. A store to it would delay
+     * loads from the same word. */
+    _Alignas(8) bool in_allocator;
 } Local;
 
 extern HIDDEN THREAD_LOCAL Local local;

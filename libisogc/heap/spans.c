@@ -2,6 +2,7 @@
 #include "libisogc/heap/spans.h"
 
 #include "libisogc/heap/blocks.h"
+#include "libisogc/heap/groups.h"
 #include "libisogc/os/tracking.h"
 
 _Atomic int64_t heap_used;
@@ -241,6 +242,16 @@ void span_disown(BlockIndex first) {
     span_settle(first);
 }
 
+/* How much of the range, which starts at a slot, comes before the first one that is not free. */
+INLINE size_t free_bytes_from(Address start, Address end) {
+    for (Address at = start; at < end; at += GROUP_HEAP_BYTES) {
+        uint64_t taken = ~bytes_equal_64((void *)state_of(at), STATE_FREE);
+        if (taken)
+            return least(end, at + (size_t)__builtin_ctzll(taken) * GRANULE_BYTES) - start;
+    }
+    return excess(end, start);
+}
+
 size_t span_take_slots(BlockIndex first, uint16_t *cursor, void **top, size_t wanted) {
     Span *span = span_at(first);
     const SizeClass *class = &size_classes[peek(block_at(first)->size_class)];
@@ -250,9 +261,11 @@ size_t span_take_slots(BlockIndex first, uint16_t *cursor, void **top, size_t wa
     lock_take(&span->lock);
     size_t count = least(wanted, span->free_slots);
     void **next = top - count;
-    for (_Atomic uint8_t *state = state_of(slot);
-         next < top && slot < end && peek(*state) == STATE_FREE; slot += bytes, state += granules) {
-        poke(*state, STATE_CACHED);
+    size_t in_a_row = least(count, free_bytes_from(slot, least(end, slot + count * bytes)) / bytes);
+    _Atomic uint8_t *in_row = state_of(slot);
+#pragma GCC unroll 4
+    for (size_t i = 0; i < in_a_row; i++, slot += bytes, in_row += granules) {
+        poke(*in_row, STATE_CACHED);
         *next++ = (void *)slot;
     }
     while (next < top) {
@@ -362,8 +375,8 @@ bool large_resize(Address object, size_t bytes, Range *soiled) {
     lock_drop(&span->lock);
     if (needs < had)
         blocks_give((BlockIndex)(first + needs), had - needs);
-    /* New chunks need the note too. */
-    if (needs > had)
+    /* New chunks need the note, and so does the rest if a marker is about to scan the old size. */
+    if (bytes > old_bytes)
         span_note_black(first);
     tally(heap_used, (int64_t)bytes - (int64_t)old_bytes);
     return true;

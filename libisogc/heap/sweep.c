@@ -20,54 +20,68 @@ static size_t sweep_singly(_Atomic uint8_t *group, uint64_t dead, size_t bytes, 
     return freed;
 }
 
-/* So that each is reported once. Returns how many there are. */
-static size_t note_held(_Atomic uint8_t *group, uint64_t held) {
-    for (uint64_t rest = held; rest; rest &= rest - 1)
-        atomic_fetch_and(&group[__builtin_ctzll(rest)], (uint8_t)~FLAG_KEPT);
-    return (size_t)__builtin_popcountll(held);
+/* Deals with the objects that have flags. Returns the dead ones among them. */
+static uint64_t find_flagged(_Atomic uint8_t *group, uint64_t dead, size_t bytes, Sweep *sweep) {
+    uint64_t flagged = 0;
+    for (unsigned i = 0; i < GROUP; i++) {
+        uint8_t state = peek(group[i]);
+        flagged |= (uint64_t)(state > COLOUR_BITS) << i;
+        if (unlikely(state & FLAG_FREED) && state & FLAG_KEPT && sweep->marks_are_fresh &&
+            colour_in(state, peek(palette.black))) {
+            /* So that each is reported once. */
+            atomic_fetch_and(&group[i], (uint8_t)~FLAG_KEPT);
+            sweep->held_objects++;
+            sweep->held_bytes += bytes;
+        }
+    }
+    return flagged & dead;
 }
 
-ColourSet span_sweep_locked(BlockIndex first, ColourSet dead, Sweep *sweep) {
-    size_t bytes = slot_bytes(first), judged_freed = 0, plain_freed = 0, suspects = 0, held = 0;
-    bool from_malloc = peek(block_at(first)->kind) == KIND_MALLOC;
+FOR_EACH_PROCESSOR static void sweep_groups(BlockIndex first, ColourSet colours, Sweep *sweep) {
+    size_t bytes = slot_bytes(first), judged_freed = 0, plain_freed = 0;
+    bool from_malloc = peek(block_at(first)->kind) == KIND_MALLOC, poison = sweep->poison;
     bool judge_all = from_malloc && (peek(span_at(first)->guarded) || sweep->may_spare(bytes));
-    ColourSet left = 0, suspect = from_malloc ? peek(palette.suspect) : 0;
     Range states = states_of_span(first);
     for (Address at = states.start; at < states.end; at += GROUP) {
         _Atomic uint8_t *group = (_Atomic uint8_t *)at;
-        uint64_t occupied = ~bytes_equal_64((void *)at, STATE_FREE), doomed = 0;
-        for (uint64_t remaining = occupied; remaining;) {
-            uint8_t state;
-            uint64_t alike = take_alike(group, &remaining, &state);
-            if (!colour_in(state, dead)) {
-                left |= colour_set(state & COLOUR_BITS);
-                suspects += colour_in(state, suspect) ? (size_t)__builtin_popcountll(alike) : 0;
-                if (unlikely(state & FLAG_FREED) && state & FLAG_KEPT && sweep->marks_are_fresh &&
-                    colour_in(state, peek(palette.black)))
-                    held += note_held(group, alike);
-            } else if (judge_all || state > COLOUR_BITS) {
-                judged_freed += sweep_singly(group, alike, bytes, true, sweep);
-            } else {
-                doomed |= alike;
-            }
+        uint64_t dead = group_select(group, colours);
+        if (unlikely(judge_all || bytes_have_bits_64((void *)at, (uint8_t)~COLOUR_BITS))) {
+            uint64_t flagged = find_flagged(group, dead, bytes, sweep);
+            uint64_t judged = judge_all ? dead : flagged;
+            judged_freed += sweep_singly(group, judged, bytes, true, sweep);
+            dead &= ~judged;
         }
+        plain_freed += (size_t)__builtin_popcountll(dead);
         /* Free and dead states change only under the span's lock, so no store is overwritten. */
-        if (doomed && doomed == occupied && !sweep->poison) {
+        if (!dead)
+            continue;
+        if (unlikely(poison))
+            sweep_singly(group, dead, bytes, false, sweep);
+        else if (dead == ~bytes_equal_64((void *)at, STATE_FREE))
             memset((void *)at, STATE_FREE, GROUP);
-            plain_freed += (size_t)__builtin_popcountll(doomed);
-        } else if (doomed) {
-            plain_freed += sweep_singly(group, doomed, bytes, false, sweep);
-        }
+        else
+            for (; dead; dead &= dead - 1)
+                poke(group[__builtin_ctzll(dead)], STATE_FREE);
     }
     size_t freed = judged_freed + plain_freed;
     span_at(first)->free_slots = (uint16_t)(span_at(first)->free_slots + freed);
     sweep->freed_objects += freed;
     sweep->freed_bytes += freed * bytes;
     sweep->lost_bytes += from_malloc ? plain_freed * bytes : 0;
-    sweep->suspect_bytes += suspects * bytes;
-    sweep->held_objects += held;
-    sweep->held_bytes += held * bytes;
-    return left;
+}
+
+void span_sweep_locked(BlockIndex first, ColourSet dead, Sweep *sweep) {
+    sweep_groups(first, dead, sweep);
+}
+
+bool span_holds(BlockIndex first, ColourSet colours) {
+    if (span_at(first)->free_slots == size_classes[peek(block_at(first)->size_class)].slots)
+        return false;
+    Range states = states_of_span(first);
+    for (Address at = states.start; at < states.end; at += GROUP)
+        if (group_select((_Atomic uint8_t *)at, colours))
+            return true;
+    return false;
 }
 
 void span_sweep(BlockIndex first, Sweep *sweep) {
@@ -75,10 +89,13 @@ void span_sweep(BlockIndex first, Sweep *sweep) {
         return;
     Block *block = block_at(first);
     atomic_store(&block->unsettled, false);
-    ColourSet left = span_sweep_locked(first, peek(palette.dead[peek(block->kind)]), sweep);
-    if (left & ~(peek(palette.black) | colour_set(COLOUR_LOST)))
+    span_sweep_locked(first, peek(palette.dead[peek(block->kind)]), sweep);
+    if (span_holds(first, ~(peek(palette.black) | colour_set(COLOUR_LOST)))) {
         poke(block->unsettled, true);
-    poke(span_at(first)->has_public, left & colour_set(peek(palette.marked)));
+        if (peek(block->kind) == KIND_MALLOC)
+            sweep->suspect_bytes += span_census(first, peek(palette.suspect));
+    }
+    poke(span_at(first)->has_public, span_holds(first, colour_set(peek(palette.marked))));
     /* Young objects among old ones cost a fault and a rescan for each page, in every private-scope
      * cycle. So such holes are filled only once after each global one. But malloc's old garbage
      * goes in the private-scope cycle that follows. */

@@ -23,9 +23,9 @@ enum { POISON_BYTE = 0xdb };
 
 /* Frees the dead objects of the span that starts at this block, if one does. */
 void span_sweep(BlockIndex first, Sweep *sweep);
-/* Frees the objects of these colours in a span that the caller has locked. Returns the colours that
- * are left. */
-ColourSet span_sweep_locked(BlockIndex first, ColourSet dead, Sweep *sweep);
+/* These are for a span that the caller has locked. */
+void span_sweep_locked(BlockIndex first, ColourSet dead, Sweep *sweep);
+bool span_holds(BlockIndex first, ColourSet colours);
 
 /* Bytes in objects of these colours. It takes no lock, so an object that changes meanwhile may or
  * may not count. */

@@ -64,25 +64,23 @@ INLINE size_t slot_for(Kind kind, size_t bytes) {
     return with_spare_byte(least(bytes, ZONE_BYTES)) + trailer_bytes(kind);
 }
 
-static NOINLINE void *take_slowly(Kind kind, size_t bytes, Address caller) {
-    void *object = take_aligned(kind, slot_for(kind, bytes), GRANULE_BYTES, caller);
+INLINE size_t overhead_bytes(Kind kind) {
+    return (GC(all_interior_pointers) != 0) + trailer_bytes(kind);
+}
+
+/* The core is given the offset of the object's last byte, which wraps around at either extreme. */
+static NOINLINE void *take_slowly(Kind kind, size_t last, size_t alignment, Address caller) {
+    size_t bytes = last + 1 - overhead_bytes(kind);
+    void *object = take_aligned(kind, slot_for(kind, bytes), alignment, caller);
     return object ? object : out_of_memory(bytes);
 }
 
-/* Before the library starts, a thread's countdown is negative, or else libisogc has started it. A
- * caller of 0 stands for CALLER, which is then read only if it is needed. */
+/* Before the library starts, a thread's countdown is negative, or else libisogc has started it. */
 INLINE void *take(Kind kind, size_t bytes, Address caller) {
-    size_t last = bytes + (GC(all_interior_pointers) != 0) + trailer_bytes(kind) - 1;
-    int64_t countdown = local.countdown - (int64_t)counted_bytes(last);
-    if (likely(bytes - 1 < LARGEST_SLOT - GRANULE_BYTES && countdown >= 0)) {
-        unsigned class = class_for(last + 1);
-        Bin *bin = &local.thread->cache.bins[kind][class];
-        if (likely(!bin_empty(bin))) {
-            local.countdown = countdown;
-            return allocate_from(bin, last, class, kind, false);
-        }
-    }
-    return take_slowly(kind, bytes, caller ? caller : CALLER);
+    size_t last = bytes + overhead_bytes(kind) - 1;
+    if (trailer_bytes(kind) && unlikely(bytes >= ZONE_BYTES))
+        return out_of_memory(bytes);
+    return allocate_from_set(kind, last, false, caller, take_slowly);
 }
 
 INLINE void *take_atomic(size_t bytes, Address caller) {

@@ -2,7 +2,7 @@
 #ifndef ISOGC_OS_CPU_H
 #define ISOGC_OS_CPU_H
 
-#include <emmintrin.h>
+#include <smmintrin.h>
 #include <string.h>
 
 #include "libisogc/os/base.h"
@@ -94,6 +94,41 @@ INLINE uint64_t bytes_equal_64(const void *bytes, uint8_t value) {
            (uint64_t)(bytes_equal_16(at + 32, value) | bytes_equal_16(at + 48, value) << 16) << 32;
 }
 
+/* The numbers 0 to 31 that are in a set, as a table for the function below. */
+typedef struct {
+    __m128i low, high;
+} SetTable;
+
+INLINE SetTable set_table(uint32_t set) {
+    __m128i all = _mm_cvtsi32_si128((int)set), bit = _mm_set1_epi64x((long)0x8040201008040201);
+    __m128i low = _mm_shuffle_epi8(all, _mm_set_epi64x(0x0101010101010101, 0));
+    __m128i high = _mm_shuffle_epi8(all, _mm_set_epi64x(0x0303030303030303, 0x0202020202020202));
+    return (SetTable){_mm_cmpeq_epi8(_mm_and_si128(low, bit), bit),
+                      _mm_cmpeq_epi8(_mm_and_si128(high, bit), bit)};
+}
+
+/* Bit i of the result says that the low five bits of byte i are in the set. */
+INLINE uint64_t bytes_in_set_64(const void *bytes, SetTable set) {
+    uint64_t found = 0;
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++) {
+        __m128i loaded = _mm_loadu_si128((const __m128i *)bytes + i);
+        __m128i index = _mm_and_si128(loaded, _mm_set1_epi8(0xf));
+        __m128i in = _mm_blendv_epi8(_mm_shuffle_epi8(set.low, index),
+                                     _mm_shuffle_epi8(set.high, index), _mm_slli_epi16(loaded, 3));
+        found |= (uint64_t)_mm_movemask_epi8(in) << 16 * i;
+    }
+    return found;
+}
+
+/* Whether any of 64 bytes has any of these bits. */
+INLINE bool bytes_have_bits_64(const void *bytes, uint8_t bits) {
+    const __m128i *at = bytes;
+    __m128i any = _mm_or_si128(_mm_or_si128(_mm_loadu_si128(at), _mm_loadu_si128(at + 1)),
+                               _mm_or_si128(_mm_loadu_si128(at + 2), _mm_loadu_si128(at + 3)));
+    return !_mm_testz_si128(any, _mm_set1_epi8((char)bits));
+}
+
 /* The address whose most significant byte is at top_byte. It reads nothing outside the address. */
 INLINE Address address_ending_at(const uint8_t *top_byte) {
     uint32_t low;
@@ -106,24 +141,40 @@ INLINE Address address_ending_at(const uint8_t *top_byte) {
     return address;
 }
 
-/* Zeroes a multiple of 16 bytes, up to 256. Overlapping stores stand in for branches on the size,
- * which a mix of sizes would mispredict. */
+/* The whole word, tag included, if it is aligned, and otherwise 0. */
+INLINE Address plain_address_ending_at(const uint8_t *top_byte) {
+    const uint8_t *start = top_byte - (ADDRESS_BYTES - 1);
+    return likely((Address)start % sizeof(Address) == 0) ? peek(*(_Atomic Address *)start) : 0;
+}
+
+INLINE void zero_16(char *at) {
+    _mm_store_si128((void *)at, _mm_setzero_si128());
+}
+
+INLINE void zero_32(char *at) {
+    zero_16(at);
+    zero_16(at + 16);
+}
+
+/* Zeroes a multiple of 16 bytes, up to 256. Overlapping stores stand in for most branches on the
+ * size, which a mix of sizes would mispredict. */
 INLINE void zero_granules(void *start, size_t bytes) {
-    char *at = start;
-    __m128i zero = _mm_setzero_si128();
-    if (likely(bytes <= 64)) {
-        size_t second = bytes > 16 ? 16 : 0;
-        _mm_store_si128((void *)at, zero);
-        _mm_store_si128((void *)(at + second), zero);
-        _mm_store_si128((void *)(at + bytes - 16 - second), zero);
-        _mm_store_si128((void *)(at + bytes - 16), zero);
-    } else {
-        size_t second = least(64, bytes - 64);
-        memset(at, 0, 64);
-        memset(at + second, 0, 64);
-        memset(at + bytes - 64 - second, 0, 64);
-        memset(at + bytes - 64, 0, 64);
-    }
+    char *at = start, *end = at + bytes;
+    zero_16(at);
+    zero_16(end - 16);
+    if (likely(bytes <= 32))
+        return;
+    zero_16(at + 16);
+    zero_16(end - 32);
+    if (likely(bytes <= 64))
+        return;
+    size_t second = least(64, bytes - 64);
+    zero_32(at + 32);
+    zero_32(at + second);
+    zero_32(at + second + 32);
+    zero_32(end - 64 - second);
+    zero_32(end - 32 - second);
+    zero_32(end - 64);
 }
 
 #endif
