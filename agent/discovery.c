@@ -14,8 +14,9 @@
 #include <unistd.h>
 
 #include "agent/procfs.h"
+#include "ui/common/units.h"
 
-enum { NEW_SCANS = 3, SEARCHES_PER_SCAN = 8 };
+enum { NEW_SCANS = 3, SEARCHES_PER_SCAN = 8, POLL_MICROSECONDS = 2000 };
 
 struct Stranger {
     pid_t pid;
@@ -98,6 +99,19 @@ bool discovery_has_ended(Process *process) {
         return false;
     /* A process gives up its memory some time before it has an exit status. */
     return process->ended = process->pidfd < 0 || !procfs_is_exiting(pid);
+}
+
+bool discovery_await_cycle(Process *process, uint64_t timeout_ns) {
+    uint64_t ticket = process_request_cycle(process), began = now_monotonic_ns();
+    while (!process_cycle_served(process, ticket) && !discovery_has_ended(process)) {
+        Totals totals;
+        process_totals(process, &totals);
+        uint64_t usual = totals.phase == PHASE_IDLE ? 5 * SECOND : 2 * MINUTE;
+        if (now_monotonic_ns() - began >= (timeout_ns == DISCOVERY_USUAL_WAIT ? usual : timeout_ns))
+            break;
+        usleep(POLL_MICROSECONDS);
+    }
+    return process_cycle_served(process, ticket);
 }
 
 void discovery_check(Discovery *discovery) {

@@ -46,4 +46,10 @@ Process *discovery_open(pid_t pid, Error *error);
 /* Updates process->ended, and wait_status where the kernel tells. Returns whether it has ended. */
 bool discovery_has_ended(Process *process);
 
+/* Asks for a global cycle, and returns whether one ran within the time. The usual wait is 5 s for
+ * it to start, which an idle process with no collector thread may never do, and 2 minutes for it to
+ * end. */
+#define DISCOVERY_USUAL_WAIT UINT64_MAX
+bool discovery_await_cycle(Process *process, uint64_t timeout_ns);
+
 #endif

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,6 +30,15 @@ bool history_default_path(char path[PATH_MAX], Error *error) {
     if (snprintf(path, PATH_MAX, "%s%s/isogc/history.db", base, under) >= PATH_MAX)
         return error_set(error, "the default history's path is too long; name one with --db");
     return true;
+}
+
+void history_tune_for_writing(sqlite3 *db) {
+    /* A transaction fits the cache, and a checkpoint, which waits for the disk, is rare. Debian's
+     * SQLite would also write zeros over every page that pruning frees. */
+    sqlite3_exec(db,
+                 "PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 4096;"
+                 "PRAGMA secure_delete = FAST",
+                 NULL, NULL, NULL);
 }
 
 bool history_explain(sqlite3 *db, Error *error) {
@@ -63,6 +73,16 @@ int64_t history_number(sqlite3 *db, const char *sql, int64_t otherwise) {
         otherwise = sqlite3_column_int64(query, 0);
     sqlite3_finalize(query);
     return otherwise;
+}
+
+uint64_t history_number_at(sqlite3_stmt *row, int column) {
+    int64_t number = sqlite3_column_int64(row, column);
+    return number < 0 ? 0 : (uint64_t)number;
+}
+
+const char *history_text_at(sqlite3_stmt *row, int column) {
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    return text ? text : "";
 }
 
 static bool execute(sqlite3 *db, const char *sql, Error *error) {
@@ -176,17 +196,15 @@ static sqlite3 *connect(const char *path, const char *parameters) {
     return db;
 }
 
-/* Reading in WAL mode creates files beside the history. Where that cannot be done and no log is
- * there, nobody is writing, and the file can be read as it stands. */
+/* Reading in WAL mode creates a log beside the history. A reader that may not write could not
+ * remove it again, and it would then lock the owner out. So if there is no log, and hence no
+ * writer, such a reader takes the file as it stands. */
 static bool is_archived(const char *path) {
-    char name[PATH_MAX + 8];
-    snprintf(name, sizeof name, "%s-wal", path);
-    if (access(name, F_OK) == 0)
+    char name[PATH_MAX + sizeof "-wal"];
+    if (!realpath(path, name))
         return false;
-    char *slash = strrchr(name, '/');
-    if (slash)
-        slash[1] = '\0';
-    return access(slash ? name : ".", W_OK) != 0;
+    stpcpy(strchr(name, '\0'), "-wal");
+    return access(name, F_OK) != 0 && (access(path, W_OK) != 0 || access(dirname(name), W_OK) != 0);
 }
 
 static bool prepare(sqlite3 **db, HistoryAccess mode, Error *error) {
@@ -197,10 +215,9 @@ static bool prepare(sqlite3 **db, HistoryAccess mode, Error *error) {
         return error_set(error, "%s is empty, not an isogc history",
                          sqlite3_db_filename(*db, "main"));
     /* NORMAL cannot corrupt a file in WAL mode, and only a power cut loses commits. */
-    if (mode == HISTORY_WRITE &&
-        !(execute(*db, "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 67108864",
-                  error) &&
-          enter_wal_mode(*db, error)))
+    if (!execute(*db, "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 67108864", error))
+        return false;
+    if (mode == HISTORY_WRITE && !enter_wal_mode(*db, error))
         return false;
     if (version == schema_version() && schema_is_complete(*db))
         return true;

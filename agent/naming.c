@@ -29,7 +29,7 @@ void naming_add(Naming *naming, Update *updates) {
 static bool resolve(Naming *naming, const Update *update, const SiteUpdate *site, int wait_ms,
                     Stack *stack) {
     if (!naming->symbols)
-        naming->symbols = checked(symbols_open());
+        naming->symbols = symbols_open();
     SymbolOwner owner = {update->identity.pid, update->identity.uid, update->identity.gid};
     return symbols_resolve(naming->symbols, owner, update->modules, update->module_count,
                            &site->site, site->index, wait_ms, stack);

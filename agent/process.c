@@ -23,12 +23,8 @@
 /* How far a process's idea of Unix time may run ahead of ours, since clocks get stepped. */
 #define CLOCK_SLACK_NS DAY
 
-static uint64_t at_most(uint64_t value, uint64_t limit) {
-    return value < limit ? value : limit;
-}
-
 static uint64_t load(const _Atomic uint64_t *value) {
-    return at_most(atomic_load_explicit(value, memory_order_relaxed), INT64_MAX);
+    return u64_min(atomic_load_explicit(value, memory_order_relaxed), INT64_MAX);
 }
 
 /* Keeps the compiler from replacing a use of the copy with a second read of the original. */
@@ -61,7 +57,7 @@ static int read_identity(const Shared *shared, Identity *identity) {
     copy_once(identity->command, shared->command, SHM_COMMAND_BYTES - 1);
     text_make_safe(identity->command);
     identity->parent_instance &= INT64_MAX;
-    identity->started_ns = at_most(identity->started_ns, now_unix_ns() + CLOCK_SLACK_NS);
+    identity->started_ns = u64_min(identity->started_ns, now_unix_ns() + CLOCK_SLACK_NS);
     identity->clock_offset_ns = identity->started_ns - monotonic_ns;
     return identity->instance == 0 || identity->instance > INT64_MAX ? EINVAL : 0;
 }
@@ -131,7 +127,7 @@ bool record_accept(const Identity *identity, Record *record, uint64_t unix_now_n
         return false;
     size_t used = catalog_events[record->type].field_count;
     for (size_t i = 0; i < EVENT_MAX_FIELDS; i++)
-        record->fields[i] = i < used ? at_most(record->fields[i], INT64_MAX) : 0;
+        record->fields[i] = i < used ? u64_min(record->fields[i], INT64_MAX) : 0;
     return true;
 }
 
@@ -170,7 +166,7 @@ size_t process_read(Process *process, Record *records, size_t most) {
 }
 
 size_t process_site_count(const Process *process) {
-    return at_most(atomic_load_explicit(&process->shared->site_count, memory_order_acquire),
+    return u64_min(atomic_load_explicit(&process->shared->site_count, memory_order_acquire),
                    SHM_SITES);
 }
 
@@ -184,19 +180,21 @@ void process_site(const Process *process, size_t index, Site *site) {
                    .published_bytes = load(&from->published_bytes),
                    .collected = from->collected != 0};
     copy_once(&site->depth, &from->depth, sizeof site->depth);
-    site->depth = at_most(site->depth, SHM_SITE_FRAMES);
+    site->depth = u64_min(site->depth, SHM_SITE_FRAMES);
     copy_once(site->frames, from->frames, sizeof site->frames);
 }
 
 size_t process_module_count(const Process *process) {
-    return at_most(atomic_load_explicit(&process->shared->module_count, memory_order_acquire),
+    return u64_min(atomic_load_explicit(&process->shared->module_count, memory_order_acquire),
                    SHM_MODULES);
 }
 
-void process_module(const Process *process, size_t index, Module *module) {
-    copy_once(module, &process->shared->modules[index % SHM_MODULES], sizeof *module);
-    module->path[SHM_PATH_BYTES - 1] = '\0';
-    module->build_id_bytes = (uint16_t)at_most(module->build_id_bytes, SHM_BUILD_ID_BYTES);
+void process_modules(const Process *process, Module *modules, size_t count) {
+    copy_once(modules, process->shared->modules, count * sizeof *modules);
+    for (Module *module = modules; module < modules + count; module++) {
+        module->path[SHM_PATH_BYTES - 1] = '\0';
+        module->build_id_bytes = (uint16_t)u64_min(module->build_id_bytes, SHM_BUILD_ID_BYTES);
+    }
 }
 
 void process_mark_watched(Process *process) {
@@ -223,7 +221,7 @@ uint64_t totals_pause_percentile(const Totals *totals, double share) {
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS - 1; i++) {
         seen += (double)totals->pause_histogram[i];
         if (seen > 0 && seen >= share * count)
-            return at_most(histogram_limit_ns(i), totals->longest_pause_ns);
+            return u64_min(histogram_limit_ns(i), totals->longest_pause_ns);
     }
     return totals->longest_pause_ns;
 }
@@ -231,10 +229,9 @@ uint64_t totals_pause_percentile(const Totals *totals, double share) {
 void totals_add(Totals *sum, const Totals *totals) {
     for (size_t i = 0; i < TOTAL_COUNT; i++)
         if (i < COUNTER_COUNT || catalog_totals[i].unit == UNIT_BYTES)
-            sum->values[i] = at_most(sum->values[i] + totals->values[i], INT64_MAX);
+            sum->values[i] = u64_min(sum->values[i] + totals->values[i], INT64_MAX);
     for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++)
         sum->pause_histogram[i] =
-            at_most(sum->pause_histogram[i] + totals->pause_histogram[i], INT64_MAX);
-    if (totals->longest_pause_ns > sum->longest_pause_ns)
-        sum->longest_pause_ns = totals->longest_pause_ns;
+            u64_min(sum->pause_histogram[i] + totals->pause_histogram[i], INT64_MAX);
+    u64_raise(&sum->longest_pause_ns, totals->longest_pause_ns);
 }

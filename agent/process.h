@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "schema/catalog.h"
+#include "ui/common/numbers.h"
 
 /* Constant for an instance. */
 typedef struct {
@@ -69,7 +70,9 @@ uint64_t process_head(const Process *process);
 size_t process_site_count(const Process *process);
 void process_site(const Process *process, size_t index, Site *site);
 size_t process_module_count(const Process *process);
-void process_module(const Process *process, size_t index, Module *module);
+
+/* Copies the first `count` modules, which is at most process_module_count. */
+void process_modules(const Process *process, Module *modules, size_t count);
 
 /* Unmaps the pages touched by reading sites and modules, so that the tool stays small. */
 void process_release_pages(const Process *process);
@@ -80,6 +83,10 @@ void process_mark_watched(Process *process);
 /* Asks for a global cycle. The ticket is served when one that began afterwards has ended. */
 uint64_t process_request_cycle(Process *process);
 bool process_cycle_served(const Process *process, uint64_t ticket);
+
+static inline uint64_t totals_cycles(const Totals *totals) {
+    return totals->global_cycles + totals->private_cycles + totals->request_cycles;
+}
 
 /* The pause that this share (0 to 1) of the pauses do not exceed, at most 12.5% too high. */
 uint64_t totals_pause_percentile(const Totals *totals, double share);

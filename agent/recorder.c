@@ -1,6 +1,6 @@
 /* The reading thread. Each step:
  *
- *   1. takes in new processes, and notes those that have ended;
+ *   1. notes the processes that have ended, and takes in new ones;
  *   2. drains the probes' buffer, then each ring;
  *   3. retires the ended processes, whose last records step 2 has therefore seen;
  *   4. every so often, hands all updates to the writer, if it is free.
@@ -55,8 +55,7 @@ struct Recorder {
 static int compare_instances(const void *left, const void *right) {
     const Identity *a = &((const Process *)left)->identity,
                    *b = &((const Process *)right)->identity;
-    return a->pid != b->pid ? a->pid - b->pid
-                            : (a->instance > b->instance) - (a->instance < b->instance);
+    return a->pid != b->pid ? a->pid - b->pid : u64_compare(a->instance, b->instance);
 }
 
 static void attach_probes(Recorder *recorder, Track *track) {
@@ -97,8 +96,12 @@ static bool take_calls(Recorder *recorder) {
         if (!process)
             continue;
         /* An older instance with this pid ended by exec, and the exit status is not its own. */
-        for (size_t i = 0; i + 1 < discovery->count; i++)
-            discovery->processes[i]->ended |= discovery->processes[i]->identity.pid == pid;
+        for (Process **older = discovery->processes; *older != process; older++) {
+            if ((*older)->identity.pid == pid) {
+                (*older)->ended = true;
+                (*older)->wait_status = STATUS_UNKNOWN;
+            }
+        }
         follow(recorder, process);
     }
     return true;
@@ -146,9 +149,7 @@ static void scan(Recorder *recorder) {
 static size_t room_for(const Recorder *recorder, const Track *track) {
     size_t budget = track->process->ended ? 2 * PENDING_BUDGET : PENDING_BUDGET;
     size_t has = track->pending ? track->pending->record_count : 0;
-    return recorder->pending_bytes < budget ? SHM_RING_RECORDS
-           : has < FAIR_SHARE               ? FAIR_SHARE - has
-                                            : 0;
+    return recorder->pending_bytes < budget ? SHM_RING_RECORDS : u64_less(FAIR_SHARE, has);
 }
 
 static Track *track_of(Recorder *recorder, const Message *message) {
@@ -189,7 +190,7 @@ static size_t read_rings(Recorder *recorder) {
         Track *track = recorder->discovery.processes[i]->user;
         size_t count = track_read(track, room_for(recorder, track));
         recorder->pending_bytes += count * sizeof(Record);
-        most = count > most ? count : most;
+        most = u64_max(most, count);
     }
     return most;
 }
@@ -200,7 +201,7 @@ static void sample(Recorder *recorder, Track *track, bool with_sites) {
     track_sample(track, with_sites);
     if (track->program && track->pending)
         metrics_advance(recorder->settings.metrics, track->program, &before, &track->totals,
-                        track->dropped_events > dropped ? track->dropped_events - dropped : 0);
+                        u64_less(track->dropped_events, dropped));
 }
 
 static void retire(Recorder *recorder, size_t index) {
@@ -306,14 +307,15 @@ bool recorder_step(Recorder *recorder, int descriptor) {
 
     uint64_t now = now_monotonic_ns();
     bool scanning = now >= recorder->scan_at_ns;
-    if (settings->inbox && (sources[INBOX].revents || sources[EXITS].revents))
-        take_calls(recorder);
     if (sources[EXITS].revents)
         note_exits(recorder);
     if (scanning) {
         scan(recorder);
         recorder->scan_at_ns = now + SCAN_PERIOD_NS;
     }
+    /* After the exits, so that an exec that came before one is always known. */
+    if (settings->inbox && (sources[INBOX].revents || sources[EXITS].revents || scanning))
+        take_calls(recorder);
     drain(recorder);
     if (scanning)
         sample_all(recorder);

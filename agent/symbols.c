@@ -15,8 +15,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "ui/common/error.h"
+#include "ui/common/units.h"
 
 enum {
     HELPERS = 16,
@@ -56,9 +58,7 @@ struct Symbols {
 };
 
 static int64_t now_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000 + 1;
+    return (int64_t)(now_monotonic_ns() / MILLISECOND) + 1;
 }
 
 static void start_helper(Helper *helper) {
@@ -178,14 +178,11 @@ static int compare_questions(const void *left, const void *right) {
 }
 
 static void remember(Helper *helper, const char *text, size_t length) {
-    Answer *answer = malloc(sizeof *answer + length + 1);
-    if (!answer)
-        abort();
+    Answer *answer = checked(malloc(sizeof *answer + length + 1));
     *answer = (Answer){helper->asked, length};
     memcpy(answer->text, text, length);
     answer->text[length] = 0;
-    if (!tsearch(answer, &helper->answers, compare_questions))
-        abort();
+    checked(tsearch(answer, &helper->answers, compare_questions));
     helper->answer_bytes += sizeof *answer + length;
 }
 
@@ -314,40 +311,11 @@ bool symbols_resolve(Symbols *symbols, SymbolOwner owner, const Module *modules,
 }
 
 Symbols *symbols_open(void) {
-    Symbols *symbols = calloc(1, sizeof *symbols);
-    if (!symbols)
-        abort();
-    return symbols;
+    return checked(calloc(1, sizeof(Symbols)));
 }
 
 void symbols_close(Symbols *symbols) {
     for (size_t i = 0; symbols && i < HELPERS; i++)
         release_helper(&symbols->helpers[i]);
     free(symbols);
-}
-
-static bool is_runtime(const Frame *frame) {
-    static const char *const LIBRARIES[] = {"libc.so",     "libstdc++.so", "libc++.so",
-                                            "libisogc.so", "libgc.so",     "ld-linux"};
-    const char *name = basename(frame->module);
-    for (size_t i = 0; i < sizeof LIBRARIES / sizeof *LIBRARIES; i++)
-        if (strncmp(name, LIBRARIES[i], strlen(LIBRARIES[i])) == 0)
-            return true;
-    return strstr(frame->file, "/include/c++/") || strncmp(frame->file, "/usr/include/", 13) == 0;
-}
-
-/* Such as xmalloc. One with a line may be the program's own leak, and is worth showing. */
-static bool is_bare_wrapper(const Frame *frame) {
-    static const char *const NAMES[] = {"malloc", "calloc", "realloc", "strdup", "operator new"};
-    for (size_t i = 0; i < sizeof NAMES / sizeof *NAMES && !frame->line; i++)
-        if (strcasestr(frame->function, NAMES[i]))
-            return true;
-    return false;
-}
-
-size_t frames_culprit(const Frame *frames, size_t depth) {
-    for (size_t i = 0; i < depth; i++)
-        if (!is_runtime(&frames[i]) && !is_bare_wrapper(&frames[i]))
-            return i;
-    return 0;
 }

@@ -17,14 +17,6 @@ enum { PENDING_CAUSES = 4096 };
 /* Younger processes, such as those of a build, get names only for leaks and very large sites. */
 #define MATURE_NS (2 * SECOND)
 
-static uint64_t larger(uint64_t a, uint64_t b) {
-    return a > b ? a : b;
-}
-
-static uint64_t smaller(uint64_t a, uint64_t b) {
-    return a < b ? a : b;
-}
-
 static Update *pending(Track *track) {
     if (!track->pending) {
         track->pending = checked(calloc(1, sizeof(Update)));
@@ -57,7 +49,7 @@ static void refill(Track *track) {
     track->refilled_ns += earned * per_row;
     track->credit = track->process->identity.uid == geteuid()
                         ? INT64_MAX
-                        : smaller(track->credit + earned, CREDIT_BURST);
+                        : u64_min(track->credit + earned, CREDIT_BURST);
 }
 
 static Record *room_for_records(Track *track, size_t count) {
@@ -69,17 +61,17 @@ static Record *room_for_records(Track *track, size_t count) {
 
 size_t track_read(Track *track, size_t most) {
     Process *process = track->process;
-    uint64_t until = smaller(process_head(process), track->read_until);
+    uint64_t until = u64_min(process_head(process), track->read_until);
     if (until <= process->cursor)
         return 0;
     most =
-        smaller(smaller(most, track->credit), smaller(until - process->cursor, SHM_RING_RECORDS));
+        u64_min(u64_min(most, track->credit), u64_min(until - process->cursor, SHM_RING_RECORDS));
     if (most == 0)
         return 0;
     Record *records = room_for_records(track, most);
     size_t count = process_read(process, records, most);
     for (size_t i = 0; i < count; i++)
-        track->time_ns = larger(track->time_ns, records[i].time_ns);
+        track->time_ns = u64_max(track->time_ns, records[i].time_ns);
     track->pending->record_count += count;
     track->credit -= count;
     return count;
@@ -102,8 +94,8 @@ void track_add_message(Track *track, const Message *message, bool keep_record) {
         return;
     *room_for_records(track, 1) = record;
     update->record_count++;
-    track->time_ns = larger(track->time_ns, record.time_ns);
-    track->probed_sequence = larger(track->probed_sequence, record.sequence);
+    track->time_ns = u64_max(track->time_ns, record.time_ns);
+    track->probed_sequence = u64_max(track->probed_sequence, record.sequence);
     track->probed_events += track->read_until == UINT64_MAX || record.sequence > track->read_until;
 }
 
@@ -111,9 +103,9 @@ bool site_matters(const Site *site, const Totals *totals, uint64_t process_age_n
     if (site->lost_bytes > 0 && !site->collected)
         return true;
     uint64_t least = process_age_ns < MATURE_NS ? 16 * MEBIBYTE : MEBIBYTE / 4;
-    return site->live_bytes >= larger(least, totals->used_bytes / 200) ||
-           site->published_bytes >= larger(least, totals->published_bytes / 200) ||
-           site->allocated_bytes >= larger(16 * least, totals->allocated_bytes / 200);
+    return site->live_bytes >= u64_max(least, totals->used_bytes / 200) ||
+           site->published_bytes >= u64_max(least, totals->published_bytes / 200) ||
+           site->allocated_bytes >= u64_max(16 * least, totals->allocated_bytes / 200);
 }
 
 static uint64_t digest_of(const Site *site) {
@@ -146,8 +138,7 @@ static void copy_modules(Track *track) {
     update->module_count = process_module_count(track->process);
     update->modules =
         checked(reallocarray(update->modules, update->module_count + 1, sizeof(Module)));
-    for (size_t i = 0; i < update->module_count; i++)
-        process_module(track->process, i, &update->modules[i]);
+    process_modules(track->process, update->modules, update->module_count);
 }
 
 static void sample_sites(Track *track, uint64_t now, uint64_t age_ns) {
@@ -185,13 +176,13 @@ static void sample_sites(Track *track, uint64_t now, uint64_t age_ns) {
 /* The sequence up to which each record has been taken or given up. */
 static uint64_t written_events(const Track *track) {
     const Process *process = track->process;
-    return larger(process->ended ? process_head(process) : 0,
-                  larger(process->cursor, track->probed_sequence));
+    return u64_max(process->ended ? process_head(process) : 0,
+                   u64_max(process->cursor, track->probed_sequence));
 }
 
 void track_sample(Track *track, bool with_sites) {
     const Process *process = track->process;
-    uint64_t now = larger(now_unix_ns(), track->time_ns);
+    uint64_t now = u64_max(now_unix_ns(), track->time_ns);
     Totals totals;
     process_totals(process, &totals);
     bool changed = memcmp(&totals, &track->totals, sizeof totals) != 0;
@@ -210,9 +201,9 @@ void track_sample(Track *track, bool with_sites) {
     }
 
     uint64_t written = written_events(track), from_ring = process->cursor - process->dropped;
-    uint64_t taken = track->read_until == UINT64_MAX ? larger(from_ring, track->probed_events)
+    uint64_t taken = track->read_until == UINT64_MAX ? u64_max(from_ring, track->probed_events)
                                                      : from_ring + track->probed_events;
-    track->dropped_events = written - smaller(taken, written);
+    track->dropped_events = u64_less(written, taken);
     if (!changed && !track->pending && !process->ended && now - track->sampled_ns < HEARTBEAT_NS)
         return;
     Update *update = pending(track);

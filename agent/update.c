@@ -14,9 +14,8 @@ size_t update_bytes(const Update *update) {
 }
 
 static int compare_starts(const void *left, const void *right) {
-    uint64_t a = (*(Update *const *)left)->identity.started_ns;
-    uint64_t b = (*(Update *const *)right)->identity.started_ns;
-    return (a > b) - (a < b);
+    return u64_compare((*(Update *const *)left)->identity.started_ns,
+                       (*(Update *const *)right)->identity.started_ns);
 }
 
 Update *updates_sort(Update *list) {

@@ -118,9 +118,7 @@ Writer *writer_start(sqlite3 *db, uint64_t run, const Retention *retention) {
                        .db = db,
                        .store = store_open(db, run),
                        .retention = retention};
-    /* A batch fits the cache, and a checkpoint, which waits for the disk, is rare. */
-    sqlite3_exec(db, "PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 4096", NULL, NULL,
-                 NULL);
+    history_tune_for_writing(db);
     int problem = pthread_create(&writer->thread, NULL, write_until_stopped, writer);
     if (problem)
         exit(complain("cannot start a thread: %s", strerror(problem)));

@@ -18,6 +18,7 @@ static const char *const migrations[] = {
     " run INTEGER, written_events INTEGER NOT NULL DEFAULT 0,"
     " stored_events INTEGER NOT NULL DEFAULT 0, pause_histogram TEXT NOT NULL DEFAULT '[]',"
     " UNIQUE(instance, uid));"
+    "CREATE INDEX process_by_age ON process(updated_ns);"
 
     "CREATE TABLE site(process INTEGER, site INTEGER, collected INTEGER, allocated_bytes INTEGER,"
     " live_bytes INTEGER, lost_bytes INTEGER, lost_objects INTEGER, reclaimed_bytes INTEGER,"

@@ -4,7 +4,9 @@ An agent sees every process on the host, so each test picks out its own by pid.
 """
 import contextlib
 import os
+import re
 import shutil
+import signal
 import sqlite3
 import subprocess
 import tempfile
@@ -13,28 +15,27 @@ from pathlib import Path
 
 import pytest
 
-from conftest import BUILD, ISOGC, LIBISOGC
+from conftest import BUILD, ISOGC, LIBISOGC, ROOT
 
 AGENT = BUILD / "bin/isogc-agent"
 PRODUCER = BUILD / "tests/producer"
 BARE_PRODUCER = ["env", "-u", "LD_PRELOAD", PRODUCER]  # it brings its own instance
 CYCLE_EVENTS, RING_RECORDS = 14, 4096
-EVENT_VIEWS = ("cycles", "phases", "pauses", "assists", "dirty_pages", "rescues", "deletes",
-               "publishes", "heap_samples", "thread_blocks", "notices")
+VIEW_OF = dict(re.findall(r"^    E\((\w+), +\w+, +(\w+),", (ROOT / "schema/events.h").read_text(), re.M))
+EVENT_VIEWS = tuple(VIEW_OF.values())
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": [], "cwd": "/"}
 PATIENCE = 60
 
-# Allocates and leaks until its input has a line or ends.
+# Waits for a line, and then allocates and leaks: enough for a few cycles, and too little for its events
+# to fill the ring, however slow the recorder.
 CHURN = ["/usr/bin/python3", "-c", """
-import ctypes, os, select, sys
+import ctypes, os, sys
 malloc = ctypes.CDLL(None).malloc
 print(os.getpid(), flush=True)
+sys.stdin.readline()
 kept = {}
-while not select.select([sys.stdin], [], [], 0.01)[0]:
-    for i in range(2000):
-        kept[i] = [bytes(2000), str(i)]
-    for i in range(100):
-        malloc(1000)
+for i in range(16000):
+    kept[i % 2000] = [bytes(2000), str(i), i % 20 or malloc(1000)]
 """]
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -63,13 +64,18 @@ def stored_events(db, pid):
                     " WHERE pid = ?1", pid)[0]
 
 
-def until(condition):
+def until(condition, describe=lambda: "gave up waiting"):
     """Waits for a true value, and returns it."""
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
+        assert time.monotonic() < deadline, describe()
         time.sleep(0.02)
     return result
+
+
+def suspend(process):
+    process.send_signal(signal.SIGSTOP)
+    until(lambda: ") T " in Path(f"/proc/{process.pid}/stat").read_text())
 
 
 def until_known(db, pid):
@@ -111,8 +117,8 @@ class Stage:
             process = self.start(program, *arguments, stderr=errors, **options)
         process.log = log.read_text
         until(lambda: "recording to" in process.log() or process.poll() is not None)
-        if source in ("bpf", "both") and "not permitted" in process.log():
-            pytest.skip("eBPF is not permitted here")
+        if source in ("bpf", "both") and (why := re.search("not permitted|no BTF", process.log())):
+            pytest.skip(f"no eBPF here: {why[0]}")
         assert process.poll() is None, process.log()
         return process
 

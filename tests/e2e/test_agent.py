@@ -10,8 +10,8 @@ import pytest
 
 from conftest import BUILD
 from recording import (CYCLE_EVENTS, NOBODY, PRODUCER, RING_RECORDS, advance, db, isogc, needs_root,
-                       public, rows, stage, stop, stored_events, until, until_ended, until_known,
-                       value)
+                       public, rows, stage, stop, stored_events, suspend, until, until_ended,
+                       until_known, value)
 
 
 def can_unshare(*flags):
@@ -66,21 +66,19 @@ def test_a_process_outlives_its_main_thread(stage, db):
 @needs_root
 def test_a_reused_pid_is_another_process(stage, db):
     can_unshare("--pid", "--fork", "--mount-proc")
-    script = f"""{BUILD}/bin/isogc-agent --source shm --db {db} 2>/dev/null &
+    # Once the first is stored, the agent has made its threads, which would take pids too.
+    script = f"""{BUILD}/bin/isogc-agent --source shm --db {db} 2>&1 &
+        {PRODUCER} cycles=3 wait
         for n in 1 2; do
-            echo 499 >/proc/sys/kernel/ns_last_pid; {PRODUCER} cycles=$n say wait
+            echo 499 >/proc/sys/kernel/ns_last_pid; {PRODUCER} cycles=$n wait
         done; kill $!; wait"""
-    box = stage.start("unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c",
-                      script.replace("for n", "read go; for n"))
-    until(lambda: db.exists() and value(db, "PRAGMA user_version"))
-    until(lambda: len(open(f"/proc/{box.pid}/task/{box.pid}/children").read()))
-    advance(box)
-    for count in 1, 2:
-        pid = int(box.stdout.readline())
+    box = stage.start("unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", script)
+    assert "recording to" in box.stdout.readline()
+    for count in 3, 1, 2:
         until(lambda: value(db, "SELECT 1 FROM processes WHERE pauses = ?", count))
         advance(box)
     box.wait()
-    assert rows(db, "SELECT pid, pauses, exit_code FROM processes") == [(pid, 1, 0), (pid, 2, 0)]
+    assert rows(db, "SELECT pid, pauses, ended_ns > 0 FROM processes")[1:] == [(500, 1, 1), (500, 2, 1)]
 
 
 @needs_root
@@ -105,8 +103,7 @@ def test_a_stopped_agent_counts_what_it_missed(stage, db):
     agent = stage.agent(db)
     process = stage.producer("say", "wait", "cycles=1000", "say")
     until_known(db, process.pid)
-    agent.send_signal(signal.SIGSTOP)
-    until(lambda: ") T " in open(f"/proc/{agent.pid}/stat").read())
+    suspend(agent)
     advance(process)
     assert process.wait() == 0
     agent.send_signal(signal.SIGCONT)

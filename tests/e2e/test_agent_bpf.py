@@ -8,8 +8,8 @@ import pytest
 
 from conftest import LIBISOGC
 from recording import (AGENT, CYCLE_EVENTS, EVENT_VIEWS, PATIENCE, PRODUCER, advance, db,
-                       needs_root, rows, stage, stop, stored_events, until, until_ended,
-                       until_known, value)
+                       needs_root, rows, stage, stop, stored_events, suspend, until,
+                       until_ended, until_known, value)
 
 pytestmark = needs_root
 
@@ -38,22 +38,18 @@ def test_the_sources_record_the_same_rows(stage, tmp_path):
         stage.agent(db, source=source)
     programs += [stage.churn(), stage.churn(copy)]
     for program in programs:
-        until_known(histories["shm"], program.pid)
-        until_probed(histories["bpf"], program.pid)
-        until_probed(histories["both"], program.pid)
+        for db in histories.values():
+            until_known(db, program.pid)  # and so its probes are attached
         advance(program)
-    for program in programs:
         for db in histories.values():
             until_ended(db, program.pid)
-        # A ring may wrap before an agent first sees it, so the start is where all three have rows.
-        recorded = [events_of(db, program.pid) for db in histories.values()]
-        start = max(min(row[3] for view in events.values() for row in view) for events in recorded)
-        shm, bpf, both = ({view: [row for row in found if row[3] >= start]
-                           for view, found in events.items()} for events in recorded)
-        assert shm["pauses"] and shm["cycles"] and shm == bpf == both
-        for db in histories.values():
+            assert rows(db, "SELECT dropped_events FROM processes WHERE pid = ?", program.pid) == [(0,)]
             stored, accounted = stored_events(db, program.pid)
             assert stored == accounted
+        until_probed(histories["bpf"], program.pid)
+        until_probed(histories["both"], program.pid)
+        shm, bpf, both = (events_of(db, program.pid) for db in histories.values())
+        assert shm["pauses"] and shm["cycles"] and shm == bpf == both
 
 
 def test_probes_outlast_the_ring_and_their_losses_are_counted(stage, db, lone):
@@ -62,8 +58,7 @@ def test_probes_outlast_the_ring_and_their_losses_are_counted(stage, db, lone):
     until_known(db, process.pid)
     advance(process)
     until_probed(db, process.pid)
-    agent.send_signal(signal.SIGSTOP)
-    until(lambda: ") T " in open(f"/proc/{agent.pid}/stat").read())
+    suspend(agent)
     advance(process)
     assert process.wait(PATIENCE) == 0
     agent.send_signal(signal.SIGCONT)

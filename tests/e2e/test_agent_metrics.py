@@ -33,11 +33,11 @@ def series(url, program):
 
 
 def test_metrics_are_exact_valid_and_outlive_the_process(stage, db, tmp_path):
-    url = listening(stage, db)
-    assert url.startswith("http://127.0.0.1:")
     program = shutil.copy(PRODUCER, tmp_path / 'we"ird\n')
     process = stage.producer("name=x --password hunter2", "lose=1M", "cycles=50", "notice=io_uring",
                              "say", "wait", program=program)
+    url = listening(stage, db)  # afterwards, so that no sample is from half way through
+    assert url.startswith("http://127.0.0.1:")
     live = until(lambda: (s := series(url, "we_ird_")).get("pauses_total") == 50 and s)
     assert live["processes"] == live["stood_down_processes"] == 1 and live["heap_used_bytes"] > 0
     assert live["lost_bytes_total"] == live["reclaimed_bytes_total"] == 50 << 20

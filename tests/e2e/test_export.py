@@ -14,11 +14,8 @@ from decimal import Decimal
 import pytest
 
 from conftest import ISOGC
+from recording import VIEW_OF
 from synthetic import EPOCH, HOSTILE, MIB, MS, SECOND, History, assert_harmless, isogc
-
-VIEWS = dict(cycle="cycles", phase="phases", pause="pauses", assist="assists", dirty="dirty_pages",
-             rescue="rescues", delete="deletes", publish="publishes", heap="heap_samples",
-             thread="thread_blocks", notice="notices")
 
 
 @pytest.fixture
@@ -37,12 +34,12 @@ def rows(history, *arguments):
     return list(csv.DictReader(io.StringIO(history.run("export", *arguments).stdout), strict=True))
 
 
-@pytest.mark.parametrize("name", VIEWS)
+@pytest.mark.parametrize("name", VIEW_OF)
 def test_csv_and_jsonl_match_the_view(history, name):
-    cursor = history.db.execute(f"SELECT * FROM {VIEWS[name]} ORDER BY time_ns, process, sequence")
+    cursor = history.db.execute(f"SELECT * FROM {VIEW_OF[name]} ORDER BY time_ns, process, sequence")
     expected = [dict(zip((column[0] for column in cursor.description), row)) for row in cursor]
     as_csv = rows(history, "--format", "CSV", "--type", name.upper())
-    lines = history.run("export", "--format", "jsonl", "--type", VIEWS[name]).stdout.splitlines()
+    lines = history.run("export", "--format", "jsonl", "--type", VIEW_OF[name]).stdout.splitlines()
     assert len(expected) == len(as_csv) == len(lines) > 0
     for want, row, line in zip(expected, as_csv, lines):
         assert {key: str(value) for key, value in want.items()}.items() <= row.items()

@@ -232,6 +232,28 @@ def test_an_older_history_opens_where_it_cannot_be_written(public):
     assert db.read_bytes() == before
 
 
+@needs_root
+def test_a_reader_that_may_not_write_leaves_no_log_to_lock_the_owner_out(public):
+    db = public / "open/history.db"
+    record(db, "cycles=3")
+    db.chmod(0o644)
+    result = isogc("export", "--db", db, "--type", "pause", program=public / "bin/isogc", **NOBODY)
+    assert len(result.stdout.splitlines()) == 4, result.stderr
+    assert list(db.parent.iterdir()) == [db]
+
+
+@needs_root
+def test_a_link_from_a_closed_folder_leads_to_the_latest_events(stage, public):
+    db, link = public / "open/history.db", public / "link.db"
+    link.symlink_to(db)
+    stage.agent(db, program=public / "bin/isogc-agent", **NOBODY)
+    process = stage.producer("cycles=3", "say", "wait", program=public / "tests/producer", **NOBODY)
+    until_known(db, process.pid)
+    result = isogc("export", "--db", link, "--type", "pause", "--pid", process.pid,
+                   program=public / "bin/isogc", **NOBODY)
+    assert len(result.stdout.splitlines()) == 4, result.stderr
+
+
 def test_only_the_default_history_is_pruned_unasked(stage, db, tmp_path):
     default = tmp_path / "state/isogc/history.db"
     for given, path in (None, default), (db, db):

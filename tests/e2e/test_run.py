@@ -10,7 +10,7 @@ import pytest
 
 from conftest import ISOGC
 from recording import (BARE_PRODUCER, CYCLE_EVENTS, NOBODY, PATIENCE, db, isogc, needs_root,
-                       public, rows, stage, until, value)
+                       public, rows, stage, suspend, value)
 
 LEAKY = """
 #include <stdlib.h>
@@ -176,8 +176,7 @@ def test_a_daemon_is_not_waited_for(stage, db):
 def test_a_stopped_recorder_delays_nothing_and_totals_stay_exact(stage, db):
     run = stage.producer("run", "--db", db, *BARE_PRODUCER, "say", "wait", "cycles=1000", "say",
                          program=ISOGC, stderr=subprocess.STDOUT)
-    run.send_signal(signal.SIGSTOP)
-    until(lambda: ") T " in open(f"/proc/{run.pid}/stat").read())
+    suspend(run)
     run.stdin.close()
     assert int(run.stdout.readline()) == run.said
     run.send_signal(signal.SIGCONT)

@@ -6,23 +6,14 @@ import shlex
 import signal
 import sqlite3
 import subprocess
-import time
 
 import pytest
+
 from conftest import BUILD, ISOGC, LIBISOGC
+from recording import PATIENCE, PRODUCER, until
 
 TOP = BUILD / "bin/isogc-top"
-PRODUCER = BUILD / "tests/producer"
-PATIENCE = 30
 HOSTILE = b"evil \x1b]2;owned\x07 \x1b[2J\r\n\xff\xc2\x9b \xe2\x80\xae %n \xe6\x97\xa5"
-
-
-def eventually(probe, describe=str):
-    deadline = time.monotonic() + PATIENCE
-    while not (result := probe()):
-        assert time.monotonic() < deadline, describe()
-        time.sleep(0.03)
-    return result
 
 
 class Terminal:
@@ -48,11 +39,11 @@ class Terminal:
         return self.tmux("capture-pane", "-p", *options)
 
     def shows(self, pattern):
-        eventually(lambda: re.search(pattern, self.text(), re.S), self.text)
+        until(lambda: re.search(pattern, self.text(), re.S), self.text)
         return self
 
     def lacks(self, pattern):
-        eventually(lambda: not re.search(pattern, self.text(), re.S), self.text)
+        until(lambda: not re.search(pattern, self.text(), re.S), self.text)
         return self
 
     def press(self, *keys):

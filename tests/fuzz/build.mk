@@ -8,10 +8,11 @@ FUZZ_SOURCES := tests/fuzz/reader.c tests/producer/producer.c schema/catalog.c s
 TEST_NEEDS += $(FUZZ_READER)
 TEST_PACKAGES += libclang-rt-dev
 
-$(FUZZ_READER): $(FUZZ_SOURCES) $(wildcard schema/*.h agent/*.h bpf/messages.h)
+# As a PIE it would now and then be loaded into the sanitizer's range, where addresses are more random.
+$(FUZZ_READER): $(FUZZ_SOURCES) $(wildcard schema/*.h agent/*.h ui/common/*.h bpf/messages.h)
 	@mkdir -p $(@D)
 	clang $(BASE_FLAGS) -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-	    $(FUZZ_SOURCES) -lsqlite3 -o $@
+	    -no-pie $(FUZZ_SOURCES) -lsqlite3 -o $@
 
 .PHONY: fuzz
 fuzz: $(FUZZ_READER)

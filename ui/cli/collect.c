@@ -2,14 +2,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "agent/discovery.h"
 #include "ui/cli/commands.h"
 #include "ui/common/options.h"
 #include "ui/common/units.h"
-
-enum { POLL_MICROSECONDS = 2000 };
 
 static const Usage usage = {
     .name = "isogc collect",
@@ -32,27 +29,11 @@ static const Usage usage = {
                                        STANDARD_OPTIONS},
 };
 
-/* Returns whether the cycle ran. A timeout of UINT64_MAX is the default one. */
-static bool await_cycle(Process *process, uint64_t timeout_ns) {
-    uint64_t ticket = process_request_cycle(process), began = now_monotonic_ns();
-    while (!process_cycle_served(process, ticket) && !discovery_has_ended(process)) {
-        Totals totals;
-        process_totals(process, &totals);
-        uint64_t limit = timeout_ns != UINT64_MAX     ? timeout_ns
-                         : totals.phase == PHASE_IDLE ? 5 * SECOND
-                                                      : 2 * MINUTE;
-        if (now_monotonic_ns() - began >= limit)
-            break;
-        usleep(POLL_MICROSECONDS);
-    }
-    return process_cycle_served(process, ticket);
-}
-
 static int collect(Process *process, uint64_t timeout_ns, bool json) {
     pid_t pid = process->identity.pid;
     Totals before, after;
     process_totals(process, &before);
-    bool served = await_cycle(process, timeout_ns);
+    bool served = discovery_await_cycle(process, timeout_ns);
     if (!served && process->ended)
         return complain("process %d ended before it collected", pid);
     process_totals(process, &after);
@@ -74,7 +55,7 @@ static int collect(Process *process, uint64_t timeout_ns, bool json) {
 }
 
 int collect_command(int argc, char **argv) {
-    uint64_t timeout_ns = UINT64_MAX, pid;
+    uint64_t timeout_ns = DISCOVERY_USUAL_WAIT, pid;
     bool json = false;
     for (int option; (option = options_next(&usage, argc, argv)) != -1;) {
         if (option == 't')

@@ -3,6 +3,8 @@
 #ifndef ISOGC_UI_CLI_COMMANDS_H
 #define ISOGC_UI_CLI_COMMANDS_H
 
+enum { EXIT_LEAKED = 23 }; /* for --fail-over; it is LeakSanitizer's code too */
+
 // clang-format off
 #define COMMANDS(C) \
     C(run,     "run a command under the collector, and record it") \

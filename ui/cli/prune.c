@@ -1,6 +1,7 @@
 /* `isogc prune`: applies a retention once, and gives the space back. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "agent/retention.h"
 #include "ui/cli/commands.h"
@@ -36,9 +37,12 @@ static bool prune(sqlite3 *db, const Retention *retention, Error *error) {
     Formatted before = size_of(db);
     uint64_t now = now_unix_ns();
     RetentionResult result;
-    /* The gap lets a recorder have the lock. */
-    while ((result = retention_step(db, retention, now, error)) == RETENTION_MORE)
-        sqlite3_sleep(5);
+    history_tune_for_writing(db);
+    /* The gaps, a tenth of the time, let a recorder have the lock. */
+    for (uint64_t began = now_monotonic_ns();
+         (result = retention_step(db, retention, now, error)) == RETENTION_MORE;
+         began = now_monotonic_ns())
+        usleep((useconds_t)((now_monotonic_ns() - began) / 1000 / 10));
     if (result == RETENTION_FAILED)
         return false;
     if (history_number(db, "PRAGMA freelist_count", 0) > 0 &&

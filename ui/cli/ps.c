@@ -35,13 +35,12 @@ static void print_row(const Identity *identity, const Totals *totals) {
         snprintf(user, sizeof user, "%u", identity->uid);
     snprintf(mode, sizeof mode, "%s%s", catalog_word(UNIT_MODE, totals->mode)->text,
              totals->stood_down == NOTICE_NONE ? "" : "*");
-    printf(
-        ROW("%7d"), identity->pid, user, mode, catalog_word(UNIT_PHASE, totals->phase)->text,
-        format_bytes(totals->used_bytes).text, format_bytes(totals->lost_bytes).text,
-        format_bytes(totals->reclaimed_bytes).text,
-        format_count(totals->global_cycles + totals->private_cycles + totals->request_cycles).text,
-        format_count(totals->pauses).text,
-        totals->pauses ? format_duration(totals->longest_pause_ns).text : "-", identity->command);
+    printf(ROW("%7d"), identity->pid, user, mode, catalog_word(UNIT_PHASE, totals->phase)->text,
+           format_bytes(totals->used_bytes).text, format_bytes(totals->lost_bytes).text,
+           format_bytes(totals->reclaimed_bytes).text, format_count(totals_cycles(totals)).text,
+           format_count(totals->pauses).text,
+           totals->pauses ? format_duration(totals->longest_pause_ns).text : "-",
+           identity->command);
 }
 
 static void print_object(const Identity *identity, const Totals *totals) {

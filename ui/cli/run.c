@@ -10,7 +10,7 @@
 #include "ui/common/units.h"
 #include "ui/report/leaks.h"
 
-enum { EXIT_LEAKED = 23, TOP_LEAKS = 3 }; /* 23 is LeakSanitizer's code too */
+enum { TOP_LEAKS = 3 };
 
 /* How long the command has to load the library before we say that it did not. */
 #define LOAD_WAIT_NS (2 * SECOND)
@@ -91,7 +91,7 @@ static const char *plural(uint64_t count, const char *ending) {
 
 static void print_collections(const Summary *summary) {
     const Totals *totals = &summary->totals;
-    uint64_t cycles = totals->global_cycles + totals->private_cycles + totals->request_cycles;
+    uint64_t cycles = totals_cycles(totals);
     char pauses[160] = "no pauses";
     if (totals->pauses)
         snprintf(pauses, sizeof pauses, "%s pause%s: p50 %s, p99 %s, max %s",
@@ -110,34 +110,16 @@ static void print_collections(const Summary *summary) {
 }
 
 static void print_caveats(const Summary *summary) {
-    if (summary->stood_down) {
-        const char *meaning = catalog_word(UNIT_NOTICE, summary->stood_reason)->meaning;
-        complain("%s process%s %.*s", format_count(summary->stood_down).text,
-                 plural(summary->stood_down, "es"), (int)strcspn(meaning, ";"), meaning);
-    }
+    if (summary->stood_down)
+        complain("%s process%s %s", format_count(summary->stood_down).text,
+                 plural(summary->stood_down, "es"),
+                 notice_summary(summary->stood_reason, NULL).text);
     if (summary->dropped_events)
         complain("%s event%s dropped; the totals are exact",
                  format_count(summary->dropped_events).text, plural(summary->dropped_events, "s"));
     if (summary->still_running)
         complain("%s process%s still running, and no longer recorded; isogc-agent can follow",
                  format_count(summary->still_running).text, plural(summary->still_running, "es"));
-}
-
-static void print_leaks(sqlite3 *db, uint64_t run) {
-    sqlite3_stmt *query = NULL;
-    int64_t *ids = NULL;
-    size_t count = 0, capacity = 0;
-    sqlite3_prepare_v2(db, "SELECT id FROM process WHERE run = ? AND lost_bytes > 0", -1, &query,
-                       NULL);
-    sqlite3_bind_int64(query, 1, (int64_t)run);
-    while (sqlite3_step(query) == SQLITE_ROW) {
-        ids = reserve(ids, &capacity, count + 1, sizeof *ids);
-        ids[count++] = sqlite3_column_int64(query, 0);
-    }
-    sqlite3_finalize(query);
-    if (count)
-        leaks_print_top(stderr, db, ids, count, TOP_LEAKS);
-    free(ids);
 }
 
 /* Returns the exit code for a command that itself succeeded. */
@@ -206,7 +188,7 @@ int run_command(int argc, char **argv) {
     if (!options.quiet && summary.processes) {
         print_collections(&summary);
         if (summary.totals.lost_bytes)
-            print_leaks(settings.db, settings.run);
+            leaks_print_top(stderr, settings.db, settings.run, TOP_LEAKS);
         print_caveats(&summary);
     }
     if (!stored || (!options.quiet && summary.processes))

@@ -75,6 +75,17 @@ Formatted format_time(uint64_t unix_ns) {
     return out;
 }
 
+Formatted without_zeros(Formatted number) {
+    char *point = strchr(number.text, '.');
+    if (point) {
+        char *unit = point + 1 + strspn(point + 1, "0123456789"), *end = unit;
+        while (end[-1] == '0')
+            end--;
+        memmove(end - 1 == point ? point : end, unit, strlen(unit) + 1);
+    }
+    return number;
+}
+
 typedef struct {
     const char *spellings; /* each between spaces */
     uint64_t scale;

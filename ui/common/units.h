@@ -22,6 +22,9 @@ Formatted format_duration(uint64_t ns);  /* "850 ns", "312 us", "1.25 ms", "3m 2
 Formatted format_count(uint64_t count);  /* "1,234,567" */
 Formatted format_time(uint64_t unix_ns); /* "2027-01-02 08:13:25", in local time */
 
+/* For round numbers on an axis: "10.0 ms" becomes "10 ms". */
+Formatted without_zeros(Formatted number);
+
 /* "4096", "512M", "512MiB", "1.5 gb": any letter case, and every prefix is a power of 1,024. */
 bool parse_bytes(const char *text, uint64_t *bytes);
 

@@ -16,7 +16,13 @@ enum { MAPPING_ID = 1, MAPPING_HAS_FUNCTIONS = 7, MAPPING_HAS_INLINE = 10 };
 enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_LINE = 4 };
 enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
 
-enum { WIRE_NUMBER = 0, WIRE_BYTES = 2, GZIP_WINDOW_BITS = 15 + 16, ONLY_MAPPING = 1 };
+enum {
+    WIRE_NUMBER = 0,
+    WIRE_BYTES = 2,
+    LONGEST_PREFIX = 3,
+    GZIP_WINDOW_BITS = 15 + 16,
+    ONLY_MAPPING = 1
+};
 
 /* Room for any string, and for a location or sample of STACK_FRAMES frames. */
 typedef struct {
@@ -27,6 +33,7 @@ typedef struct {
 typedef struct {
     Export *job;
     z_stream gzip;
+    Message waiting; /* zlib is slow with many small pieces */
     uint64_t strings, ids, pid_key;
 } Profile;
 
@@ -57,10 +64,11 @@ static void add_pair(Message *message, unsigned field, uint64_t first, uint64_t 
     add_bytes(message, field, pair.bytes, pair.length);
 }
 
-static void compress_message(Profile *profile, const Message *message, int flush) {
+static void compress_waiting(Profile *profile, int flush) {
     uint8_t packed[4096];
-    profile->gzip.next_in = message->bytes;
-    profile->gzip.avail_in = (uInt)message->length;
+    profile->gzip.next_in = profile->waiting.bytes;
+    profile->gzip.avail_in = (uInt)profile->waiting.length;
+    profile->waiting.length = 0;
     do {
         profile->gzip.next_out = packed;
         profile->gzip.avail_out = sizeof packed;
@@ -70,10 +78,9 @@ static void compress_message(Profile *profile, const Message *message, int flush
 }
 
 static void emit(Profile *profile, unsigned field, const void *bytes, size_t length) {
-    Message message;
-    message.length = 0;
-    add_bytes(&message, field, bytes, length);
-    compress_message(profile, &message, Z_NO_FLUSH);
+    if (profile->waiting.length + LONGEST_PREFIX + length > sizeof profile->waiting.bytes)
+        compress_waiting(profile, Z_NO_FLUSH);
+    add_bytes(&profile->waiting, field, bytes, length);
 }
 
 static uint64_t emit_string(Profile *profile, const char *text) {
@@ -142,7 +149,8 @@ static void emit_header(Profile *profile) {
     for (unsigned field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINE; field++)
         add_number(&mapping, field, true);
     add_bytes(&header, MAPPING, mapping.bytes, mapping.length);
-    compress_message(profile, &header, Z_NO_FLUSH);
+    compress_waiting(profile, Z_NO_FLUSH);
+    profile->waiting = header;
 }
 
 bool export_pprof(Export *job, Error *error) {
@@ -152,7 +160,7 @@ bool export_pprof(Export *job, Error *error) {
         return error_set(error, "out of memory");
     emit_header(&profile);
     bool read = sites_read(&job->selection, "true", emit_site, &profile, error);
-    compress_message(&profile, &(Message){0}, Z_FINISH);
+    compress_waiting(&profile, Z_FINISH);
     deflateEnd(&profile.gzip);
     return read;
 }

@@ -1,111 +1,11 @@
-/* Turns the filter options into a list of processes and a range of time. */
+/* Turns a filter into a list of processes and a range of time. */
 #include "ui/export/selection.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "agent/history.h"
 #include "ui/common/text.h"
-#include "ui/common/units.h"
-
-static uint64_t take_fraction(const char **text) {
-    uint64_t ns = 0, scale = SECOND;
-    if (**text == '.')
-        for (++*text; isdigit((unsigned char)**text); ++*text)
-            ns += (uint64_t)(**text - '0') * (scale /= 10);
-    return ns;
-}
-
-/* A date, a time of today, or both; local unless a zone follows. */
-static bool parse_clock_time(const char *text, uint64_t *ns) {
-    static const char *const FORMATS[] = {"%FT%T", "%Ft%T", "%F %T", "%FT%R", "%Ft%R",
-                                          "%F %R", "%F",    "%T",    "%R"};
-    for (size_t i = 0; i < sizeof FORMATS / sizeof *FORMATS; i++) {
-        struct tm when, zone = {0};
-        localtime_r(&(time_t){time(NULL)}, &when);
-        when.tm_hour = when.tm_min = when.tm_sec = 0;
-        when.tm_isdst = -1;
-        const char *rest = strptime(text, FORMATS[i], &when);
-        if (!rest)
-            continue;
-        uint64_t fraction = take_fraction(&rest);
-        bool zoned = *rest;
-        if (zoned && strcasecmp(rest, "z") != 0 && (!(rest = strptime(rest, "%z", &zone)) || *rest))
-            return false;
-        int day = when.tm_mday;
-        time_t seconds = zoned ? timegm(&when) - zone.tm_gmtoff : mktime(&when);
-        *ns = (uint64_t)seconds * SECOND + fraction;
-        return when.tm_mday == day && seconds >= 0 && seconds < INT64_MAX / (int64_t)SECOND;
-    }
-    return false;
-}
-
-static bool parse_time(const char *text, uint64_t *ns) {
-    uint64_t now = now_unix_ns(), ago = 0;
-    if (*text == '@')
-        return parse_duration(text + 1, ns);
-    if (parse_clock_time(text, ns))
-        return true;
-    char amount[64];
-    snprintf(amount, sizeof amount, "%s", text + (*text == '-'));
-    size_t length = strlen(amount);
-    if (length > 4 && strcasecmp(amount + length - 4, " ago") == 0)
-        amount[length - 4] = 0;
-    if (strcasecmp(amount, "now") != 0 && !parse_duration(amount, &ago))
-        return false;
-    *ns = ago < now ? now - ago : 0;
-    /* A bare number of ten digits or more is a Unix time to anyone who types one. */
-    if (length >= 10 && strspn(amount, "0123456789") >= 10)
-        *ns = ago;
-    return true;
-}
-
-static void add_pids(Filter *filter, const Usage *usage, const char *value) {
-    char *list = checked(strdup(value)), *rest = list;
-    for (const char *word; (word = strsep(&rest, ","));) {
-        uint64_t pid;
-        if (!parse_count(word, INT32_MAX, &pid) || pid == 0)
-            options_refuse(usage, "'%s' is not a process id", word);
-        if (filter->pid_count == MOST_PIDS)
-            options_refuse(usage, "at most %d process ids can be given", MOST_PIDS);
-        filter->pids[filter->pid_count++] = (pid_t)pid;
-    }
-    free(list);
-}
-
-void filter_option(Filter *filter, const Usage *usage, int option, const char *value) {
-    uint64_t ns;
-    switch (option) {
-    case OPTION_DB:
-        filter->path = value;
-        break;
-    case OPTION_PID:
-        add_pids(filter, usage, value);
-        break;
-    case OPTION_COMMAND:
-        filter->command = value;
-        break;
-    case OPTION_SINCE:
-    case OPTION_UNTIL:
-        if (!parse_time(value, &ns))
-            options_refuse(usage, "'%s' is not a time; try 10m, 14:30 or 2026-05-01T14:30Z", value);
-        *(option == OPTION_SINCE ? &filter->since_ns : &filter->until_ns) = ns ? ns : 1;
-        if (filter->until_ns && filter->since_ns > filter->until_ns)
-            options_refuse(usage, "--since is later than --until");
-        break;
-    default:
-        filter->last_run = option == OPTION_LAST;
-        filter->all = option == OPTION_ALL;
-    }
-}
-
-void filter_prefer_last_run(Filter *filter) {
-    if (!filter->path && !filter->all && !filter->command && !filter->pid_count &&
-        !filter->since_ns && !filter->until_ns)
-        filter->last_run = true;
-}
 
 static void cover_processes(Selection *selection) {
     selection->from_ns = selection->count ? UINT64_MAX : 0;
@@ -114,27 +14,22 @@ static void cover_processes(Selection *selection) {
         const Selected *process = &selection->processes[i];
         if (process->from_ns < selection->from_ns)
             selection->from_ns = process->from_ns;
-        if (process->to_ns > selection->to_ns)
-            selection->to_ns = process->to_ns;
+        u64_raise(&selection->to_ns, process->to_ns);
     }
 }
 
 static Selected read_process(sqlite3_stmt *row) {
-    const char *command = (const char *)sqlite3_column_text(row, 2);
-    const char *mode = (const char *)sqlite3_column_text(row, 3);
     Selected process = {.id = sqlite3_column_int64(row, 0),
                         .pid = sqlite3_column_int(row, 1),
-                        .command = text_make_safe(checked(strdup(command ? command : ""))),
-                        .mode = (uint64_t)catalog_find_word(UNIT_MODE, mode ? mode : "")};
+                        .command = text_make_safe(checked(strdup(history_text_at(row, 2)))),
+                        .mode = (uint64_t)catalog_find_word(UNIT_MODE, history_text_at(row, 3))};
     uint64_t *numbers[] = {
         &process.started_ns,    &process.updated_ns,      &process.dropped_events,
         &process.global_cycles, &process.pauses,          &process.pause_ns,
         &process.assist_ns,     &process.allocated_bytes, &process.published_bytes,
         &process.lost_bytes,    &process.reclaimed_bytes, &process.kept_bytes};
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
-        int64_t number = sqlite3_column_int64(row, 4 + (int)i);
-        *numbers[i] = number < 0 ? 0 : (uint64_t)number;
-    }
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+        *numbers[i] = history_number_at(row, 4 + (int)i);
     process.from_ns = process.started_ns;
     process.to_ns = process.updated_ns;
     return process;
@@ -164,7 +59,8 @@ bool selection_load(Selection *selection, sqlite3 *db, const char *condition, Er
 
 static char *condition_for(const Filter *filter, int64_t run) {
     sqlite3_str *sql = sqlite3_str_new(NULL);
-    sqlite3_str_appendf(sql, "updated_ns >= %lld", (long long)filter->since_ns);
+    /* The + keeps SQLite off the index, which would cost it a sort. */
+    sqlite3_str_appendf(sql, "+updated_ns >= %lld", (long long)filter->since_ns);
     if (filter->until_ns)
         sqlite3_str_appendf(sql, " AND started_ns <= %lld", (long long)filter->until_ns);
     if (filter->command)

@@ -8,28 +8,33 @@
 #include "agent/history.h"
 #include "ui/common/text.h"
 
-static uint64_t number_at(sqlite3_stmt *row, int column) {
-    int64_t number = sqlite3_column_int64(row, column);
-    return number < 0 ? 0 : (uint64_t)number;
+static char *copy_at(sqlite3_stmt *row, int column) {
+    return checked(strdup(history_text_at(row, column)));
 }
 
-static char *copy_at(sqlite3_stmt *row, int column) {
-    const char *text = (const char *)sqlite3_column_text(row, column);
-    return checked(strdup(text ? text : ""));
+Estimates estimates_of(const Site *site) {
+    uint64_t leaks = !site->collected;
+    return (Estimates){.allocated_bytes = site->allocated_bytes,
+                       .live_bytes = site->live_bytes,
+                       .published_bytes = site->published_bytes,
+                       .lost_bytes = leaks * site->lost_bytes,
+                       .lost_objects = leaks * site->lost_objects,
+                       .reclaimed_bytes = leaks * site->reclaimed_bytes};
 }
 
 static bool visit_site(sqlite3_stmt *row, sqlite3_stmt *frames, const Selected *process,
                        SiteVisitor *visit, void *context) {
-    bool collected = number_at(row, 1);
+    Site figures = {.collected = history_number_at(row, 1),
+                    .allocated_bytes = history_number_at(row, 2),
+                    .live_bytes = history_number_at(row, 3),
+                    .published_bytes = history_number_at(row, 4),
+                    .lost_bytes = history_number_at(row, 5),
+                    .lost_objects = history_number_at(row, 6),
+                    .reclaimed_bytes = history_number_at(row, 7)};
     SiteRow site = {.process = process,
-                    .estimates = {.allocated_bytes = number_at(row, 2),
-                                  .live_bytes = number_at(row, 3),
-                                  .published_bytes = number_at(row, 4),
-                                  .lost_bytes = collected ? 0 : number_at(row, 5),
-                                  .lost_objects = collected ? 0 : number_at(row, 6),
-                                  .reclaimed_bytes = collected ? 0 : number_at(row, 7)},
-                    .first_lost_ns = number_at(row, 8),
-                    .first_lost_bytes = number_at(row, 9)};
+                    .estimates = estimates_of(&figures),
+                    .first_lost_ns = history_number_at(row, 8),
+                    .first_lost_bytes = history_number_at(row, 9)};
     sqlite3_reset(frames);
     sqlite3_bind_int64(frames, 1, process->id);
     sqlite3_bind_int64(frames, 2, sqlite3_column_int64(row, 0));
@@ -41,8 +46,8 @@ static bool visit_site(sqlite3_stmt *row, sqlite3_stmt *frames, const Selected *
                     .file = copy_at(frames, 1),
                     .module = copy_at(frames, 2),
                     .address = (uint64_t)sqlite3_column_int64(frames, 3),
-                    .line = (uint32_t)number_at(frames, 4),
-                    .inlined = number_at(frames, 5)};
+                    .line = (uint32_t)history_number_at(frames, 4),
+                    .inlined = history_number_at(frames, 5)};
     if (result == SQLITE_DONE)
         visit(context, &site);
     for (const Frame *frame = site.stack.frames; site.stack.depth--; frame++) {

@@ -11,6 +11,8 @@ typedef struct {
         reclaimed_bytes;
 } Estimates;
 
+Estimates estimates_of(const Site *site);
+
 typedef struct {
     const Selected *process;
     Estimates estimates;

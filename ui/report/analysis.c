@@ -14,11 +14,6 @@ typedef struct {
     Event phases[PLOTTED_PROCESSES]; /* the phase in progress in each series */
 } Reading;
 
-static void raise_to(uint64_t *most, uint64_t value) {
-    if (value > *most)
-        *most = value;
-}
-
 static Series *series_of(Report *report, const Selected *process) {
     for (size_t i = 0; i < PLOTTED_PROCESSES; i++)
         if (report->series[i].process == process)
@@ -57,11 +52,11 @@ static bool take_heap(void *context, const Event *event) {
     const struct heap_event *heap = &event->heap;
     const Selected *process = event->process;
     Account *account = &reading->report->accounts[event->index];
-    raise_to(&account->peak_used_bytes, heap->used_bytes);
-    raise_to(&account->peak_committed_bytes, heap->committed_bytes);
+    u64_raise(&account->peak_used_bytes, heap->used_bytes);
+    u64_raise(&account->peak_committed_bytes, heap->committed_bytes);
     account->last_live_bytes = heap->live_bytes;
     if (event->time_ns <= process->from_ns / 2 + process->to_ns / 2)
-        raise_to(&account->early_live_bytes, heap->live_bytes);
+        u64_raise(&account->early_live_bytes, heap->live_bytes);
     uint64_t *first = &reading->first_allocated[event->index];
     if (!*first)
         *first = 1 + (process->from_ns > process->started_ns ? heap->allocated_bytes : 0);
@@ -73,9 +68,9 @@ static bool take_heap(void *context, const Event *event) {
         if (!series->sampled[column] || heap->used_bytes < series->least_used_bytes[column])
             series->least_used_bytes[column] = heap->used_bytes;
         series->sampled[column] = true;
-        raise_to(&series->used_bytes[column], heap->used_bytes);
-        raise_to(&series->live_bytes[column], heap->live_bytes);
-        raise_to(&series->committed_bytes[column], heap->committed_bytes);
+        u64_raise(&series->used_bytes[column], heap->used_bytes);
+        u64_raise(&series->live_bytes[column], heap->live_bytes);
+        u64_raise(&series->committed_bytes[column], heap->committed_bytes);
     }
     return true;
 }
@@ -176,12 +171,12 @@ static void add_account(Report *report, Account *account, const Selected *proces
     if (process->from_ns == process->started_ns && process->to_ns == process->updated_ns) {
         if (process->pauses > account->pauses)
             report->missing_pauses += process->pauses - account->pauses;
-        raise_to(&account->pause_ns, process->pause_ns);
-        raise_to(&account->assist_ns, process->assist_ns);
-        raise_to(&account->allocated_bytes, process->allocated_bytes);
-        raise_to(&account->published_bytes, process->published_bytes);
-        raise_to(&account->lost_bytes, process->lost_bytes);
-        raise_to(&account->reclaimed_bytes, process->reclaimed_bytes);
+        u64_raise(&account->pause_ns, process->pause_ns);
+        u64_raise(&account->assist_ns, process->assist_ns);
+        u64_raise(&account->allocated_bytes, process->allocated_bytes);
+        u64_raise(&account->published_bytes, process->published_bytes);
+        u64_raise(&account->lost_bytes, process->lost_bytes);
+        u64_raise(&account->reclaimed_bytes, process->reclaimed_bytes);
     }
     report->dropped_events += process->dropped_events;
     Account *sum = &report->sum;
@@ -193,9 +188,9 @@ static void add_account(Report *report, Account *account, const Selected *proces
     sum->published_bytes += account->published_bytes;
     sum->lost_bytes += account->lost_bytes;
     sum->reclaimed_bytes += account->reclaimed_bytes;
-    raise_to(&sum->longest_slice_ns, account->longest_slice_ns);
-    raise_to(&sum->peak_used_bytes, account->peak_used_bytes);
-    raise_to(&sum->peak_committed_bytes, account->peak_committed_bytes);
+    u64_raise(&sum->longest_slice_ns, account->longest_slice_ns);
+    u64_raise(&sum->peak_used_bytes, account->peak_used_bytes);
+    u64_raise(&sum->peak_committed_bytes, account->peak_committed_bytes);
 }
 
 static bool read_sites(Report *report, Error *error) {

@@ -1,8 +1,9 @@
 PACKAGES += libdw-dev g++
-TEST_PACKAGES += chromium
+TEST_PACKAGES += chromium chromium-sandbox
 TOOLS_LIBS += -ldw -lelf -l:libsupc++.a -lm
 
-$(TOOLS): $(call objects,$(addprefix agent/,symbols.c symbols_dwarf.c symbols_helper.c))
+$(TOOLS): $(call objects,$(addprefix agent/,symbols.c symbols_culprit.c symbols_dwarf.c \
+    symbols_helper.c))
 $(BUILD)/bin/isogc: $(call objects,$(addprefix ui/report/,analysis.c figures.c findings.c html.c \
     json.c leaks.c leaks_command.c mmu.c percentiles.c plots.c ranking.c report_command.c stalls.c \
     svg.c tables.c text.c wording.c))

@@ -182,24 +182,6 @@ static const char *notice_advice(size_t notice) {
     }
 }
 
-/* A meaning may end in "; value is WHAT", which tells how to show the value. */
-static FrameText explain_notice(size_t notice, uint64_t value) {
-    const char *meaning = catalog_word(UNIT_NOTICE, notice)->meaning;
-    const char *clause = strstr(meaning, "; value is ");
-    FrameText text;
-    int length = snprintf(text.text, sizeof text.text, "%.*s",
-                          (int)(clause ? (size_t)(clause - meaning) : strlen(meaning)), meaning);
-    Formatted number;
-    snprintf(number.text, sizeof number.text, "%" PRIu64, value);
-    if (clause)
-        snprintf(text.text + length, sizeof text.text - (size_t)length, " (%s)",
-                 strstr(clause, " in ns")  ? (number = format_duration(value), number.text)
-                 : strstr(clause, "size")  ? (number = format_bytes(value), number.text)
-                 : strstr(clause, "errno") ? strerror((int)value)
-                                           : number.text);
-    return text;
-}
-
 static void find_notices(const Report *report, Findings *findings) {
     for (size_t notice = 0; notice < NOTICE_WORDS; notice++) {
         const NoticeSum *sum = &report->notices[notice];
@@ -210,7 +192,7 @@ static void find_notices(const Report *report, Findings *findings) {
         if (sum->count > 1)
             snprintf(times, sizeof times, "%s times, last in", format_count(sum->count).text);
         say(findings, "%s %s: %s.%s", times, process_summary(sum->process).text,
-            explain_notice(notice, sum->value).text, notice_advice(notice));
+            notice_summary(notice, &sum->value).text, notice_advice(notice));
     }
 }
 

@@ -122,14 +122,9 @@ static void print_top(FILE *out, const Ranking *ranking, size_t limit) {
         fprintf(out, "isogc: and %zu more; 'isogc leaks' has the stacks\n", ranking->count - limit);
 }
 
-void leaks_print_top(FILE *out, sqlite3 *db, const int64_t *process_ids, size_t count,
-                     size_t limit) {
-    sqlite3_str *sql = sqlite3_str_new(db);
-    sqlite3_str_appendall(sql, "process IN (NULL");
-    for (size_t i = 0; i < count; i++)
-        sqlite3_str_appendf(sql, ",%lld", (long long)process_ids[i]);
-    sqlite3_str_appendall(sql, ")");
-    char *condition = checked(sqlite3_str_finish(sql));
+void leaks_print_top(FILE *out, sqlite3 *db, uint64_t run, size_t limit) {
+    char *condition =
+        checked(sqlite3_mprintf("run = %llu AND lost_bytes > 0", (unsigned long long)run));
     Selection selection;
     Ranking ranking = {.callers = 2};
     Error error;

@@ -6,10 +6,9 @@
 
 #include "ui/report/ranking.h"
 
-/* For the end of `isogc run`: a line for each of the `limit` sites at which these processes lost
+/* For the end of `isogc run`: a line for each of the `limit` sites at which its processes lost
  * most. Prints nothing if they lost nothing. */
-void leaks_print_top(FILE *out, sqlite3 *db, const int64_t *process_ids, size_t count,
-                     size_t limit);
+void leaks_print_top(FILE *out, sqlite3 *db, uint64_t run, size_t limit);
 
 typedef struct {
     uint64_t lost_bytes, reclaimed_bytes, kept_bytes;

@@ -3,15 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "agent/discovery.h"
 #include "ui/cli/commands.h"
 #include "ui/report/leaks.h"
 
 enum { OPTION_FAIL_OVER = FILTER_OPTIONS_END, OPTION_JSON, OPTION_SORT, OPTION_TOP, OPTION_DEPTH };
-enum { EXIT_LEAKED = 23 }; /* as from `isogc run --fail-over` */
-enum { DEFAULT_TOP = 20, DEFAULT_DEPTH = 8, CYCLE_WAIT_SECONDS = 3 };
+enum { DEFAULT_TOP = 20, DEFAULT_DEPTH = 8 };
 
 // clang-format off
 static const Usage USAGE = {
@@ -84,36 +82,18 @@ static Request parse_request(int argc, char **argv) {
     return request;
 }
 
-/* Waits for as long as a cycle is under way. A process with no collector thread starts one only
- * when it allocates, which an idle one may never do. */
-static bool await_cycle(Process *process) {
-    uint64_t ticket = process_request_cycle(process), began = now_monotonic_ns();
-    while (!process_cycle_served(process, ticket)) {
-        Totals totals;
-        process_totals(process, &totals);
-        uint64_t patience = totals.phase == PHASE_IDLE ? CYCLE_WAIT_SECONDS * SECOND : MINUTE;
-        if (now_monotonic_ns() - began > patience || discovery_has_ended(process))
-            return process_cycle_served(process, ticket);
-        usleep(2000);
-    }
-    return true;
-}
-
 static void add_running_sites(Ranking *ranking, const Process *process, const Selected *selected) {
     static Module modules[SHM_MODULES];
     size_t sites = process_site_count(process), module_count = process_module_count(process);
-    for (size_t i = 0; i < module_count; i++)
-        process_module(process, i, &modules[i]);
+    process_modules(process, modules, module_count);
     SymbolOwner owner = {process->identity.pid, process->identity.uid, process->identity.gid};
     Symbols *symbols = symbols_open();
     for (size_t i = 0; i < sites; i++) {
         Site site;
         process_site(process, i, &site);
-        if (site.collected || site.lost_bytes == 0)
+        SiteRow row = {selected, .estimates = estimates_of(&site)};
+        if (row.estimates.lost_bytes == 0)
             continue;
-        SiteRow row = {selected,
-                       .estimates = {site.allocated_bytes, site.live_bytes, site.published_bytes,
-                                     site.lost_bytes, site.lost_objects, site.reclaimed_bytes}};
         symbols_resolve(symbols, owner, modules, module_count, &site, i, SYMBOLS_WAIT_FOREVER,
                         &row.stack);
         ranking_add(ranking, &row);
@@ -125,7 +105,7 @@ static void read_running(Process *process, Selection *selection, Ranking *rankin
     /* An object is lost only when two cycles in a row have missed it. */
     bool fresh = true;
     for (int i = 0; i < 2 && fresh; i++)
-        fresh = await_cycle(process);
+        fresh = discovery_await_cycle(process, DISCOVERY_USUAL_WAIT);
     if (!fresh)
         complain("process %d did not collect when asked, as an idle one may not; these figures are"
                  " from its earlier cycles",

@@ -10,18 +10,14 @@
 
 enum { SETTLING_SECONDS = 10 };
 
-static int compare_numbers(uint64_t a, uint64_t b) {
-    return (a > b) - (a < b);
-}
-
 /* By what a reader sees, so that unrolled calls and rebuilt programs merge. */
 static int compare_frames(const Frame *a, const Frame *b) {
-    int order = compare_numbers(a->line, b->line);
+    int order = u64_compare(a->line, b->line);
     order = order ? order : strcmp(a->function, b->function);
     order = order ? order : strcmp(a->file, b->file);
     if (order || a->line)
         return order;
-    return !*a->function && a->address != b->address ? compare_numbers(a->address, b->address)
+    return !*a->function && a->address != b->address ? u64_compare(a->address, b->address)
                                                      : strcmp(a->module, b->module);
 }
 
@@ -30,7 +26,7 @@ static int compare_stacks(const void *left, const void *right) {
     int order = 0;
     for (size_t i = 0; !order && i < a->depth && i < b->depth; i++)
         order = compare_frames(&a->frames[i], &b->frames[i]);
-    return order ? order : compare_numbers(a->depth, b->depth);
+    return order ? order : u64_compare(a->depth, b->depth);
 }
 
 static Ranked trim(const Stack *stack, size_t callers) {
@@ -144,7 +140,7 @@ static int compare_weights(const void *left, const void *right, void *order) {
     double first = weight(a, *(Order *)order), second = weight(b, *(Order *)order);
     if (first != second)
         return first < second ? 1 : -1;
-    int by_loss = compare_numbers(b->estimates.lost_bytes, a->estimates.lost_bytes);
+    int by_loss = u64_compare(b->estimates.lost_bytes, a->estimates.lost_bytes);
     return by_loss ? by_loss : compare_stacks(a, b);
 }
 
@@ -155,8 +151,8 @@ void ranking_sort(Ranking *ranking, Order order) {
 
 /* Small sites have no frames, and merged they could pass for a large one. */
 #define LARGEST(column)                                                                            \
-    column " > 0 AND site IN (SELECT site FROM frames WHERE process = ?1) ORDER BY " column        \
-           " DESC LIMIT 32"
+    column " > 0 AND EXISTS (SELECT 1 FROM frame WHERE process = ?1 AND site = sites.site) ORDER " \
+           "BY " column " DESC LIMIT 32"
 
 bool ranking_load(Ranking *ranking, const Selection *selection, Order order, Error *error) {
     const char *condition = order == BY_LIVE        ? LARGEST("live_bytes")

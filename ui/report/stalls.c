@@ -33,8 +33,7 @@ static bool take_pause(void *context, const Event *event) {
     Account *account = &report->accounts[event->index];
     account->pauses++;
     account->pause_ns += ns;
-    if (ns > account->longest_pause_ns)
-        account->longest_pause_ns = ns;
+    u64_raise(&account->longest_pause_ns, ns);
     report->abandoned += pause->outcome != OUTCOME_FINISHED;
     report->unanswered += pause->outcome == OUTCOME_NO_ANSWER;
     if (pause->budget_ns && ns > 2 * pause->budget_ns) {
@@ -43,8 +42,7 @@ static bool take_pause(void *context, const Event *event) {
             report->worst_overrun = *event;
     }
     size_t column = plot_column(report->selection.from_ns, report->selection.to_ns, event->time_ns);
-    if (pause->budget_ns > report->budget_ns[column])
-        report->budget_ns[column] = pause->budget_ns;
+    u64_raise(&report->budget_ns[column], pause->budget_ns);
     report->pause_dots[column][histogram_bucket(ns)] |=
         pause->outcome == OUTCOME_FINISHED ? DOT_FINISHED : DOT_ABANDONED;
     return true;
@@ -52,7 +50,7 @@ static bool take_pause(void *context, const Event *event) {
 
 static int compare_threads(const void *left, const void *right) {
     const ThreadKey *a = left, *b = right;
-    return (a->tid > b->tid) - (a->tid < b->tid);
+    return u64_compare(a->tid, b->tid);
 }
 
 static Timeline *thread_timeline(Stalled *process, uint64_t tid) {
@@ -80,8 +78,7 @@ static bool take_assist(void *context, const Event *event) {
     timeline_add(thread, (int64_t)event_start_ns(event, assist->span_ns), (int64_t)event->time_ns,
                  (int64_t)(assist->busy_ns & INT64_MAX));
     uint64_t own_ns = thread->count ? (uint64_t)thread->stalls[thread->count - 1].total_ns : 0;
-    if (own_ns > account->busiest_thread_assist_ns)
-        account->busiest_thread_assist_ns = own_ns;
+    u64_raise(&account->busiest_thread_assist_ns, own_ns);
     account->assist_ns += assist->busy_ns;
     if (assist->longest_ns > account->longest_slice_ns) {
         account->longest_slice_ns = assist->longest_ns;

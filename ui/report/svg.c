@@ -74,19 +74,6 @@ static void fit(Axis *axis, bool vertical) {
         axis->high = step_of(axis, 5) * ceil(axis->high / step_of(axis, 5) - 1e-9);
 }
 
-/* A tick is round, so "10.0 ms" has a zero too many. */
-static Formatted tick_label(Style style, double value) {
-    Formatted label = value == 0 ? (Formatted){"0"} : format_as(style, value);
-    char *point = strchr(label.text, '.');
-    if (point) {
-        char *unit = point + 1 + strspn(point + 1, "0123456789"), *end = unit;
-        while (end[-1] == '0')
-            end--;
-        memmove(end - (end - 1 == point), unit, strlen(unit) + 1);
-    }
-    return label;
-}
-
 static void draw_ticks(const Plot *plot, const Axis *axis) {
     bool vertical = axis == &plot->y;
     double step = axis->logarithmic ? 0 : step_of(axis, vertical || plot->half ? 5 : 10);
@@ -101,7 +88,7 @@ static void draw_ticks(const Plot *plot, const Axis *axis) {
                 "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\">%s</text>\n",
                 x, y, vertical ? 'H' : 'V', vertical ? width_of(plot) - RIGHT : TOP,
                 vertical ? x - 7 : x, vertical ? y + 4 : y + 17, vertical ? "end" : "middle",
-                tick_label(axis->style, value).text);
+                value ? without_zeros(format_as(axis->style, value)).text : "0");
     }
 }
 

@@ -1,6 +1,7 @@
 /* Words frames, processes and figures for people. */
 #include "ui/report/wording.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
@@ -79,6 +80,27 @@ FrameText selection_summary(const Selection *selection) {
              format_time(selection->from_ns).text,
              selection->last_run && selection->left_out ? " (the latest run; --all for every one)"
                                                         : "");
+    return summary;
+}
+
+/* A meaning may end in "; value is WHAT", which tells how to show the value. */
+FrameText notice_summary(uint64_t notice, const uint64_t *value) {
+    const char *meaning = catalog_word(UNIT_NOTICE, notice)->meaning,
+               *clause = strchrnul(meaning, ';');
+    FrameText summary;
+    int length =
+        snprintf(summary.text, sizeof summary.text, "%.*s", (int)(clause - meaning), meaning);
+    if (!value || !*clause)
+        return summary;
+    Formatted number;
+    if (strstr(clause, " in ns"))
+        number = format_duration(*value);
+    else if (strstr(clause, "size"))
+        number = format_bytes(*value);
+    else
+        snprintf(number.text, sizeof number.text, "%" PRIu64, *value);
+    snprintf(summary.text + length, sizeof summary.text - (size_t)length, " (%s)",
+             strstr(clause, "errno") ? strerror((int)*value) : number.text);
     return summary;
 }
 

@@ -14,6 +14,9 @@ FrameText frame_summary(const Frame *frame);
 FrameText process_summary(const Selected *process);
 FrameText selection_summary(const Selection *selection);
 
+/* What a notice means, with its value if one is given. */
+FrameText notice_summary(uint64_t notice, const uint64_t *value);
+
 Formatted format_rate(double bytes_per_second); /* "1.50 MiB/s", "300 B/h" */
 Formatted format_share(double share);           /* "12.5%" */
 

@@ -36,16 +36,6 @@ bool archive_next(Archive *archive, sqlite3_stmt *query) {
     return false;
 }
 
-uint64_t archive_number(sqlite3_stmt *query, int column) {
-    int64_t value = sqlite3_column_int64(query, column);
-    return value < 0 ? 0 : (uint64_t)value;
-}
-
-static const char *column_text(sqlite3_stmt *query, int column) {
-    const char *text = (const char *)sqlite3_column_text(query, column);
-    return text ? text : "";
-}
-
 /* Free it with sqlite3_free. */
 static char *column_list(const FieldInfo *fields, size_t count) {
     sqlite3_str *list = sqlite3_str_new(NULL);
@@ -77,19 +67,19 @@ static void read_histogram(const char *text, uint64_t histogram[HISTOGRAM_BUCKET
 
 void archive_process(sqlite3_stmt *query, StoredProcess *process) {
     *process = (StoredProcess){
-        .id = archive_number(query, 0),
-        .instance = archive_number(query, 1),
-        .parent_instance = archive_number(query, 2),
+        .id = history_number_at(query, 0),
+        .instance = history_number_at(query, 1),
+        .parent_instance = history_number_at(query, 2),
         .pid = sqlite3_column_int(query, 3),
         .parent_pid = sqlite3_column_int(query, 4),
-        .command = column_text(query, 5),
-        .started_ns = archive_number(query, 6),
-        .updated_ns = u64_max(archive_number(query, 6), archive_number(query, 7)),
+        .command = history_text_at(query, 5),
+        .started_ns = history_number_at(query, 6),
+        .updated_ns = u64_max(history_number_at(query, 6), history_number_at(query, 7)),
         .ended = sqlite3_column_int(query, 8),
     };
-    read_histogram(column_text(query, 9), process->totals.pause_histogram);
+    read_histogram(history_text_at(query, 9), process->totals.pause_histogram);
     for (int i = 0; i < TOTAL_COUNT; i++)
-        process->totals.values[i] = archive_number(query, 10 + i);
+        process->totals.values[i] = history_number_at(query, 10 + i);
 }
 
 static sqlite3_stmt *query_events(Archive *archive, EventType type, uint64_t process,
@@ -120,20 +110,20 @@ void archive_worst(Archive *archive, uint64_t process, uint64_t from_ns, uint64_
 }
 
 uint64_t archive_event_process(sqlite3_stmt *query) {
-    return archive_number(query, 0);
+    return history_number_at(query, 0);
 }
 
 uint64_t archive_event_time(sqlite3_stmt *query) {
-    return archive_number(query, 1);
+    return history_number_at(query, 1);
 }
 
 void archive_event(sqlite3_stmt *query, EventType type, Record *record) {
     *record = (Record){.time_ns = archive_event_time(query),
-                       .sequence = archive_number(query, 2),
-                       .tid = (uint32_t)archive_number(query, 3),
+                       .sequence = history_number_at(query, 2),
+                       .tid = (uint32_t)history_number_at(query, 3),
                        .type = type};
     for (size_t i = 0; i < catalog_events[type].field_count; i++)
-        record->fields[i] = archive_number(query, 4 + (int)i);
+        record->fields[i] = history_number_at(query, 4 + (int)i);
 }
 
 static void rank_sites(Archive *archive, Selected *owner, Ranking *ranking, Order order,

@@ -21,9 +21,6 @@ sqlite3_stmt *archive_query(Archive *archive, const char *format, ...);
 /* Moves to the next row. After the last it finalises the query and returns false. */
 bool archive_next(Archive *archive, sqlite3_stmt *query);
 
-/* From 0 to INT64_MAX. */
-uint64_t archive_number(sqlite3_stmt *query, int column);
-
 typedef struct {
     uint64_t id, instance, parent_instance;
     pid_t pid, parent_pid;

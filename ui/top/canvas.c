@@ -1,16 +1,15 @@
 /* The cell grid: clipping, wide characters, and the ASCII stand-ins for lines and blocks. */
 #include "ui/top/canvas.h"
 
-#include <err.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "ui/common/error.h"
+
 Area canvas_reset(Canvas *canvas, int width, int height) {
     size_t count = (size_t)width * (size_t)height;
-    canvas->cells = reallocarray(canvas->cells, count + 1, sizeof(Cell));
-    if (!canvas->cells)
-        err(1, "cannot draw %d by %d cells", width, height);
+    canvas->cells = checked(reallocarray(canvas->cells, count + 1, sizeof(Cell)));
     canvas->width = width;
     canvas->height = height;
     for (size_t i = 0; i < count; i++)

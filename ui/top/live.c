@@ -148,18 +148,7 @@ static void name_threads(Focus *focus, const Process *process) {
 }
 
 static int heavier_first(const void *left, const void *right) {
-    uint64_t a = ((const Weighed *)left)->bytes, b = ((const Weighed *)right)->bytes;
-    return (a < b) - (a > b);
-}
-
-static Estimates estimates_of(const Site *site) {
-    uint64_t leaks = !site->collected;
-    return (Estimates){.allocated_bytes = site->allocated_bytes,
-                       .live_bytes = site->live_bytes,
-                       .published_bytes = site->published_bytes,
-                       .lost_bytes = leaks * site->lost_bytes,
-                       .lost_objects = leaks * site->lost_objects,
-                       .reclaimed_bytes = leaks * site->reclaimed_bytes};
+    return u64_compare(((const Weighed *)right)->bytes, ((const Weighed *)left)->bytes);
 }
 
 /* Names that are not ready yet are found by a later call. */
@@ -175,8 +164,7 @@ static void rank_sites(Live *live, const Process *process, Focus *focus, Order o
     }
     qsort(live->sites, count, sizeof(Weighed), heavier_first);
     size_t modules = count ? process_module_count(process) : 0;
-    for (size_t i = 0; i < modules; i++)
-        process_module(process, i, &live->modules[i]);
+    process_modules(process, live->modules, modules);
     SymbolOwner owner = {process->identity.pid, process->identity.uid, process->identity.gid};
     Ranking *ranking = order == BY_LOST ? &focus->leaks : &focus->publishers;
     int wait_ms = NAME_WAIT_MS;

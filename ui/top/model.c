@@ -71,7 +71,7 @@ void entry_observe(Entry *entry, uint64_t time_ns) {
     entry->seen_ns = time_ns;
     entry->p50_ns = totals_pause_percentile(totals, 0.5);
     entry->p99_ns = totals_pause_percentile(totals, 0.99);
-    entry->cycles = totals->global_cycles + totals->private_cycles + totals->request_cycles;
+    entry->cycles = totals_cycles(totals);
 
     Sample now = {time_ns, totals->allocated_bytes, totals->pause_ns + totals->assist_ns,
                   totals->background_ns};

@@ -134,17 +134,4 @@ static inline const Record *trace_at(const Trace *trace, size_t age) {
 /* FIELDS(record, pause)->duration_ns */
 #define FIELDS(record, name) ((const struct name##_event *)(record)->fields)
 
-static inline uint64_t u64_min(uint64_t a, uint64_t b) {
-    return a < b ? a : b;
-}
-
-static inline uint64_t u64_max(uint64_t a, uint64_t b) {
-    return a > b ? a : b;
-}
-
-/* a - b, or 0: a process may claim anything, such as a counter that shrinks. */
-static inline uint64_t u64_less(uint64_t a, uint64_t b) {
-    return a > b ? a - b : 0;
-}
-
 #endif

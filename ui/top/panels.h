@@ -25,7 +25,7 @@ Panel panel_threads, panel_publishers, panel_publisher_stack, panel_leaks, panel
 /* panel_log.c */
 Panel panel_log;
 
-/* The figures above the panels. Takes the rows that it uses off the area. */
+/* summary.c: the figures above the panels. Takes the rows that it uses off the area. */
 void draw_summary(Area *area, const Scene *scene);
 
 /* Where most of a pause went, as a phrase. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "ui/common/error.h"
-#include "ui/top/model.h"
+#include "ui/common/numbers.h"
 
 enum { SLOWEST = -6, FASTEST = 10 };
 

@@ -58,8 +58,7 @@ struct Replay {
 };
 
 static int compare_keys(const void *left, const void *right) {
-    uint64_t a = ((const Key *)left)->id, b = ((const Key *)right)->id;
-    return (a > b) - (a < b);
+    return u64_compare(((const Key *)left)->id, ((const Key *)right)->id);
 }
 
 static const Key *find_key(const Replay *replay, uint64_t id) {
@@ -158,13 +157,13 @@ static void read_ledger(Replay *replay, Ledger *ledger, Stretch range) {
         ledger->columns, catalog_events[ledger->type].table, ledger->range.from_ns,
         ledger->range.to_ns);
     while (archive_next(&replay->archive, query)) {
-        const Key *key = find_key(replay, archive_number(query, 0));
+        const Key *key = find_key(replay, history_number_at(query, 0));
         if (!key)
             continue;
         ledger->lines = reserve(ledger->lines, &ledger->capacity, ledger->count + 1, sizeof(Line));
-        ledger->lines[ledger->count++] =
-            (Line){archive_number(query, 1), archive_number(query, 2), archive_number(query, 3),
-                   (uint32_t)key->index, archive_number(query, 4) != OUTCOME_FINISHED};
+        ledger->lines[ledger->count++] = (Line){
+            history_number_at(query, 1), history_number_at(query, 2), history_number_at(query, 3),
+            (uint32_t)key->index, history_number_at(query, 4) != OUTCOME_FINISHED};
     }
 }
 

@@ -20,7 +20,7 @@ enum { SPANS = sizeof spans_ns / sizeof spans_ns[0] };
 #define SHORTEST_RUNNING_SPAN_NS (10 * SECOND)
 #define LONGEST_FITTED_SPAN_NS (30 * SECOND)
 
-Flag entry_flag(const Entry *entry) {
+static Flag entry_flag(const Entry *entry) {
     return entry->totals.stood_down        ? FLAG_DOWN
            : entry->totals.overlong_pauses ? FLAG_OVER
                                            : FLAG_NONE;
@@ -54,10 +54,6 @@ bool view_ascends(const View *view) {
     return (view->sort == COLUMN_PID || view->sort == COLUMN_COMMAND) != view->inverted;
 }
 
-static int compare_numbers(uint64_t a, uint64_t b) {
-    return (a > b) - (a < b);
-}
-
 /* Running processes come first in any order. */
 static int compare_rows(const void *left, const void *right, void *context) {
     const View *view = context;
@@ -67,10 +63,10 @@ static int compare_rows(const void *left, const void *right, void *context) {
         return order;
     order = view->sort == COLUMN_COMMAND
                 ? strcasecmp(a->command, b->command)
-                : compare_numbers(entry_value(a, view->sort), entry_value(b, view->sort));
+                : u64_compare(entry_value(a, view->sort), entry_value(b, view->sort));
     if (order)
         return view_ascends(view) ? order : -order;
-    return compare_numbers(a->id, b->id);
+    return u64_compare(a->id, b->id);
 }
 
 static bool matches(const Entry *entry, const char *filter) {

@@ -123,7 +123,6 @@ void view_add_hotspot(View *view, Area area, Action action, int argument);
 Command view_click(const View *view, int x, int y);
 
 typedef enum { FLAG_NONE, FLAG_OVER, FLAG_DOWN } Flag;
-Flag entry_flag(const Entry *entry);
 
 /* The number that a column shows and sorts by. */
 uint64_t entry_value(const Entry *entry, ListColumn column);

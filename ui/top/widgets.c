@@ -24,15 +24,7 @@ Formatted short_duration(uint64_t ns) {
 }
 
 Formatted axis_duration(uint64_t ns) {
-    Formatted out = short_duration(ns);
-    char *point = strchr(out.text, '.');
-    if (point) {
-        char *unit = point + 1 + strspn(point + 1, "0123456789"), *end = unit;
-        while (end[-1] == '0')
-            end--;
-        memmove(end - 1 == point ? point : end, unit, strlen(unit) + 1);
-    }
-    return out;
+    return without_zeros(short_duration(ns));
 }
 
 Formatted short_count(uint64_t count) {
@@ -109,7 +101,8 @@ void draw_placeholder(Area area, const char *text) {
               STYLE_DIM, text);
 }
 
-void scroll_fit(Scroll *scroll, int count, int height) {
+/* Sets the scroll's count and height, and brings its cursor into sight. */
+static void scroll_fit(Scroll *scroll, int count, int height) {
     scroll->count = count;
     scroll->height = height;
     scroll->cursor = int_clamp(scroll->cursor, 0, count - 1);

@@ -63,7 +63,4 @@ Area table_space(Table *table);
 /* The style, unless the row has the cursor. */
 Style table_style(const Table *table, Style style);
 
-/* Sets the scroll's count and height, and brings its cursor into sight. */
-void scroll_fit(Scroll *scroll, int count, int height);
-
 #endif

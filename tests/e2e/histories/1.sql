@@ -63,6 +63,7 @@ CREATE VIEW frames AS SELECT process, (SELECT pid FROM process WHERE id = e.proc
 CREATE VIEW pause_causes AS SELECT process, (SELECT pid FROM process WHERE id = e.process) AS pid, time_ns, sequence, cycle, duration_ns, cpu_wait_ns, last_thread, last_thread_wait_ns, rival_pid, rival_command, page_faults FROM pause_cause e CROSS JOIN event_pause USING (time_ns, process, sequence);
 CREATE VIEW pause_histograms AS SELECT p.id AS process, pid, json_extract(value, '$[0]') AS limit_ns, json_extract(value, '$[1]') AS pauses FROM process p, json_each(pause_histogram);
 CREATE VIEW minutes AS SELECT process, (SELECT pid FROM process WHERE id = e.process) AS pid, time_ns, cycles, reclaimed_bytes, lost_bytes, pauses, pause_ns, longest_pause_ns, assist_ns, dirty_pages, rescued_bytes, published_bytes, peak_used_bytes, peak_live_bytes, peak_committed_bytes FROM minute e;
+CREATE INDEX process_by_age ON process(updated_ns);
 COMMIT;
 PRAGMA application_id = 1769170787;
 PRAGMA user_version = 1;
