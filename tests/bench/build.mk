@@ -4,6 +4,7 @@
 BENCHMARKS := against_libgc real_programs startup history_commands
 WORKLOADS := $(BUILD)/tests/bench/workloads
 BENCH = $(PYTHON) tests/bench/$(1).py --build $(BUILD)
+TEST_NEEDS += $(WORKLOADS)
 
 ifneq ($(filter bench%,$(MAKECMDGOALS)),)
 TEST_PACKAGES += time lua5.4 gawk jq redis-server
