@@ -184,6 +184,12 @@ def test_perfetto_has_tracks_slices_and_counters(history):
     assert counters["heap"]["used_bytes"] == 30 * MIB and counters["dirty"]["pages"] == 70
 
 
+def test_perfetto_leaves_the_real_pid_to_the_program_that_a_shell_became(history):
+    history.process(300, "sh", global_cycles=0)
+    history.process(300, "program")
+    assert [event["args"]["name"] for event in trace_of(history) if event["pid"] == 300] == ["program"]
+
+
 def test_perfetto_slices_nest_whatever_the_events_say(history):
     seed = int(os.environ.get("SEED", 1))
     print("seed", seed)

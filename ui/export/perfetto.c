@@ -199,26 +199,38 @@ static void put_event(void *context, const Event *event) {
     }
 }
 
-/* A pid comes again after exec, or by reuse. Each later holder gets a made-up one. */
-static void name_processes(Trace *trace) {
+/* A pid comes again after exec, or by reuse, and only one holder can keep it. That is the first to
+ * have collected, if any has, rather than the shell that started it. The others get made-up ones.
+ */
+static void choose_pids(Trace *trace) {
     const Selection *selection = &trace->job->selection;
     uint8_t *taken = checked(calloc(MADE_UP_IDS / 8, 1));
+    for (int collected = 1; collected >= 0; collected--) {
+        for (size_t i = 0; i < selection->count; i++) {
+            if ((selection->processes[i].global_cycles > 0) != collected)
+                continue;
+            uint32_t pid = (uint32_t)selection->processes[i].pid, bit = 1U << pid % 8;
+            bool unique = pid < MADE_UP_IDS && !(taken[pid / 8] & bit);
+            if (unique)
+                taken[pid / 8] |= (uint8_t)bit;
+            trace->processes[i].pid = unique ? pid : MADE_UP_IDS + i;
+        }
+    }
+    free(taken);
+}
+
+static void name_processes(Trace *trace) {
+    const Selection *selection = &trace->job->selection;
     for (size_t i = 0; i < selection->count; i++) {
-        uint32_t pid = (uint32_t)selection->processes[i].pid, bit = 1U << pid % 8;
-        bool unique = pid < MADE_UP_IDS && !(taken[pid / 8] & bit);
-        if (unique)
-            taken[pid / 8] |= (uint8_t)bit;
-        trace->processes[i].pid = unique ? pid : MADE_UP_IDS + i;
         char *command = json_string(selection->processes[i].command);
         begin_record(trace, "M", "process_name", i, 0);
         put(trace->job, ",\"args\":{\"name\":");
         put(trace->job, command);
         put(trace->job, ",\"pid\":");
-        put_number(trace->job, pid);
+        put_number(trace->job, (uint32_t)selection->processes[i].pid);
         put(trace->job, "}}");
         free(command);
     }
-    free(taken);
 }
 
 bool export_perfetto(Export *job, Error *error) {
@@ -231,6 +243,7 @@ bool export_perfetto(Export *job, Error *error) {
              "{\"ph\":\"M\",\"name\":\"time_zero\",\"pid\":0,\"tid\":0,\"args\":{\"time\":\"");
     put_time(job, trace->origin_ns, 9);
     put(job, "Z\"}}");
+    choose_pids(trace);
     name_processes(trace);
     bool read = export_events(job, put_event, trace, error);
     for (size_t i = 0; i < selection->count; i++)
