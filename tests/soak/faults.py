@@ -8,7 +8,7 @@ import time
 import urllib.request
 
 from clients import ask
-from recording import AGENT, isogc, until
+from recording import AGENT, isogc, rows, until
 
 SOURCES = [None, "both", "shm", "bpf"]
 
@@ -54,12 +54,13 @@ class Faults:
 
     @contextlib.contextmanager
     def full_disk(self):
-        """The filler keeps growing, since the history uses up its own log before it fails."""
+        """The log is emptied first, or the history could live off its room for minutes."""
         def fill():
             with contextlib.suppress(OSError):
                 while True:
                     filler.write(bytes(1 << 20))
             return self.history_failing()
+        rows(self.db, "PRAGMA wal_checkpoint(TRUNCATE)")
         path = self.db.with_name("filler")
         with open(path, "wb", buffering=0) as filler:
             until(fill)

@@ -118,7 +118,7 @@ def soak(stage, db):
         until_ended(db, server.process.pid)
     stop(faults.agent)
     print("\n" + ", ".join(f"{name}: {count}" for name, count in sorted(counts.items())) + "\n")
-    return [*check_memory(samples), *check_history(db, servers, faults.outages)]
+    return [*check_memory(samples, OPTIONS.seconds), *check_history(db, servers, faults.outages)]
 
 
 def main():

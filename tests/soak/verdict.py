@@ -8,21 +8,23 @@ from measuring import Table
 from recording import EVENT_VIEWS, rows, value
 
 MIB = 1 << 20
+WARMING_SECONDS = 30
 ALL_EVENTS = " UNION ALL ".join(f"SELECT process, sequence, time_ns FROM {view}" for view in EVENT_VIEWS)
 # An agent has read events a while before it commits them, and needs a while to find the processes.
 OUTAGE_MARGIN_NS = 3 * 10**9
 
 
-def check_memory(samples):
+def check_memory(samples, seconds):
     """The first quarter is for warming up. The last may be little above the second."""
     table = Table("Median RSS, MiB", "1st quarter", "2nd", "3rd", "4th", "Peak")
     for name, series in samples.items():
         quarters = [statistics.median(series[len(series) * n // 4:len(series) * (n + 1) // 4])
                     for n in range(4)]
         table.row(name, *(f"{mib:.0f}" for mib in [*quarters, max(series)]))
-        if quarters[3] > 1.1 * quarters[1] + 16:
+        if seconds >= 4 * WARMING_SECONDS and quarters[3] > 1.1 * quarters[1] + 16:
             yield f"{name}: RSS does not level off"
-    print()
+    print("" if seconds >= 4 * WARMING_SECONDS else
+          f"RSS is judged only in runs of {4 * WARMING_SECONDS} s or more.\n")
 
 
 def check_gaps(db, name, process, outages):
