@@ -8,22 +8,43 @@
 #include "libisogc/collect/world.h"
 
 /* glibc runs these when cancellation or longjmp passes the frame, with no help from libgcc. */
-void _pthread_cleanup_push(struct _pthread_cleanup_buffer *, void (*)(void *), void *);
-void _pthread_cleanup_pop(struct _pthread_cleanup_buffer *, int);
+void _pthread_cleanup_push(Cleanup *, void (*)(void *), void *);
+void _pthread_cleanup_pop(Cleanup *, int);
 
 static void unpark(void *thread) {
     thread_unpark(thread);
 }
 
+static void do_nothing(void *unused) {
+    (void)unused;
+}
+
+/* The handler may leave by setcontext or by a jump of its own. glibc would then keep our buffer in
+ * its list, and at some later longjmp call whatever lay there. */
+Cleanup *blocking_before_handler(void) {
+    Cleanup probe;
+    _pthread_cleanup_push(&probe, do_nothing, NULL);
+    Cleanup *ours = probe.__prev && probe.__prev->__routine == unpark ? probe.__prev : NULL;
+    _pthread_cleanup_pop(ours ? ours : &probe, false);
+    return ours;
+}
+
+void blocking_after_handler(Cleanup *ours) {
+    if (ours)
+        _pthread_cleanup_push(ours, unpark, ours->__arg);
+}
+
 NOINLINE long call_parked(long a, long b, long c, long d, long e, long f, Real *real) {
     AnyFunction *function = real_function(real);
     Thread *thread = local.thread;
-    /* A thread with no record is one of glibc's, and is signalled like any running thread. */
-    if (unlikely(!thread || local.in_allocator || thread_is_parked(thread)))
+    /* A thread with no record is one of glibc's, and is signalled like any running thread. So is
+     * one in another library's code, which may hold pointers of its own. */
+    if (unlikely(!thread || local.in_allocator || thread_is_parked(thread) ||
+                 peek(real->is_foreign)))
         return function(ARGUMENTS);
     Context context = {
         .arguments = {(Address)a, (Address)b, (Address)c, (Address)d, (Address)e, (Address)f}};
-    struct _pthread_cleanup_buffer cleanup;
+    Cleanup cleanup;
     const Context *outer = peek(thread->context);
     context_capture(&context);
     _pthread_cleanup_push(&cleanup, unpark, thread);

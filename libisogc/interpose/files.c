@@ -35,9 +35,7 @@ long files_close_range(unsigned first, unsigned last, int flags) {
             error = sys(close_range, first, ours - 1, flags);
     if (!error && first <= last)
         error = sys(close_range, first, last, flags);
-    if (error)
-        errno = (int)-error;
-    return error ? -1 : 0;
+    return with_errno(error);
 }
 
 EXPORT int close_range(unsigned first, unsigned last, int flags) {
@@ -65,7 +63,8 @@ bool files_before_duplicating(int from, int to) {
         return false;
     if (descriptor_is_ours(to))
         lifecycle_exclusively(vacate, &to);
-    if (to >= 0 && to != from)
+    /* If the source is not open, the target stays as it is. */
+    if (to >= 0 && to != from && sys(fcntl, from, F_GETFD) >= 0)
         pins_descriptor_closed(to);
     pins_note_duplicate(from);
     return true;

@@ -1,19 +1,15 @@
-/* What happens when the library is loaded, and hooking it into fork. */
+/* What happens when the library is loaded: finding the functions that ours stand in front of. */
 #include <dlfcn.h>
 #include <errno.h>
-#include <sys/single_threaded.h>
+#include <gnu/libc-version.h>
 
 #include "libisogc/collect/allocate.h"
-#include "libisogc/collect/lifecycle.h"
-#include "libisogc/interpose/pins.h"
+#include "libisogc/interpose/forks.h"
 #include "libisogc/interpose/real.h"
+#include "libisogc/os/modules.h"
 #include "libisogc/os/unwind.h"
 
 extern HIDDEN Real __start_isogc_reals[], __stop_isogc_reals[];
-
-void _IO_list_lock(void);
-void _IO_list_unlock(void);
-void _IO_list_resetlock(void);
 
 /* Before glibc 2.36, RTLD_NEXT finds a function's oldest version. For these, that one goes with
  * another layout of the program's data. */
@@ -28,6 +24,12 @@ static void *find_next(const char *name) {
     return dlsym(RTLD_NEXT, name);
 }
 
+static bool is_in_libc(const void *function) {
+    LoadedFile libc;
+    return module_at((Address)gnu_get_libc_version(), &libc) &&
+           range_holds(libc.range, (Address)function);
+}
+
 static AnyFunction *look_up(Real *real) {
     int saved_errno = errno;
     void *found = find_next(real->name);
@@ -38,6 +40,7 @@ static AnyFunction *look_up(Real *real) {
         dlerror();
     }
     errno = saved_errno;
+    poke(real->is_foreign, !is_in_libc(found));
     poke(real->function, (AnyFunction *)found);
     return (AnyFunction *)found;
 }
@@ -47,41 +50,6 @@ AnyFunction *real_resolve(Real *real) {
     if (!function)
         die("the C library has no %s", real->name);
     return function;
-}
-
-/* fork takes the list of streams after its handlers, and a thread may allocate while holding that
- * list. So it is taken first here; the lock is recursive. */
-static void before_fork(void) {
-    _IO_list_lock();
-    pins_before_fork();
-    lifecycle_before_fork();
-}
-
-static void in_parent(void) {
-    lifecycle_in_parent();
-    pins_after_fork();
-    _IO_list_unlock();
-}
-
-static void in_child(void) {
-    lifecycle_in_child();
-    pins_after_fork();
-    _IO_list_resetlock();
-}
-
-DEFINE_REAL(__register_atfork);
-
-/* Ours must be the first, so that they run closest to the fork: the others may allocate. */
-static void hook_fork(void) {
-    static _Atomic bool hooked;
-    if (!atomic_exchange(&hooked, true))
-        real_function (&real___register_atfork)((long)before_fork, (long)in_parent, (long)in_child,
-                                                0, 0, 0);
-}
-
-EXPORT int __register_atfork(long prepare, long parent, long child, long library) {
-    hook_fork();
-    return (int)real_function(&real___register_atfork)(prepare, parent, child, library, 0, 0);
 }
 
 WRAPPER(dlclose) {
@@ -95,5 +63,5 @@ __attribute__((constructor(101))) static void on_load(void) {
     for (Real *real = __start_isogc_reals; real < __stop_isogc_reals; real++)
         if (!peek(real->function))
             look_up(real);
-    hook_fork();
+    forks_hook();
 }

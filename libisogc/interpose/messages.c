@@ -21,16 +21,18 @@
 /* pins_send or pins_receive. */
 typedef void Transfer(int fd, const void *bytes, size_t count);
 
+/* The data stays with the kernel, or may never have been copied to the buffer. */
+enum { NOT_TAKEN = MSG_PEEK | MSG_TRUNC };
+
 static long sent(long result, long fd, long buffer) {
     if (result > 0)
         pins_send((int)fd, (const void *)buffer, (size_t)result);
     return result;
 }
 
-/* A datagram may be longer than its buffer. */
-static long received(long result, long fd, long buffer, long capacity, long flags) {
-    if (result > 0 && buffer && !(flags & MSG_PEEK))
-        pins_receive((int)fd, (const void *)buffer, least((size_t)result, (size_t)capacity));
+static long received(long result, long fd, long buffer, long flags) {
+    if (result > 0 && !(flags & NOT_TAKEN))
+        pins_receive((int)fd, (const void *)buffer, (size_t)result);
     return result;
 }
 
@@ -63,7 +65,7 @@ static void note_passed_descriptors(struct msghdr *message) {
 
 static long one_message(long result, long fd, long header, long flags, Transfer *transfer) {
     struct msghdr *message = (struct msghdr *)header;
-    if (result < 0 || flags & MSG_PEEK)
+    if (result < 0 || flags & NOT_TAKEN)
         return result;
     if (transfer == pins_send)
         note_passed_descriptors(message);
@@ -86,12 +88,12 @@ static long each_message(long result, long fd, long vector, long flags, Transfer
 MOVES_DATA(write, sent);
 MOVES_DATA(send, sent);
 MOVES_DATA(sendto, sent);
-MOVES_DATA(read, received, c, 0);
-MOVES_DATA(__read_chk, received, c, 0);
-MOVES_DATA(recv, received, c, d);
-MOVES_DATA(__recv_chk, received, c, e);
-MOVES_DATA(recvfrom, received, c, d);
-MOVES_DATA(__recvfrom_chk, received, c, e);
+MOVES_DATA(read, received, 0);
+MOVES_DATA(__read_chk, received, 0);
+MOVES_DATA(recv, received, d);
+MOVES_DATA(__recv_chk, received, e);
+MOVES_DATA(recvfrom, received, d);
+MOVES_DATA(__recvfrom_chk, received, e);
 MOVES_DATA(writev, each_part, (unsigned)c, pins_send);
 MOVES_DATA(pwritev2, each_part, (unsigned)c, pins_send);
 MOVES_DATA(pwritev64v2, each_part, (unsigned)c, pins_send);
@@ -125,19 +127,22 @@ STREAMS(__fread_chk, c, e, pins_receive);
 STREAMS(__fread_unlocked_chk, c, e, pins_receive);
 
 /* The pipe goes on using the program's own pages. */
-WRAPPER(vmsplice) {
-    long result = CALL_PARKED(vmsplice);
-    for (size_t i = 0; result > 0 && i < (size_t)c; i++)
-        pin_for_a_while((Address)((const struct iovec *)b)[i].iov_base);
+static long lent(long result, long vector, long count) {
+    for (size_t i = 0; result > 0 && i < (size_t)count; i++)
+        pin_for_a_while((Address)((const struct iovec *)vector)[i].iov_base);
     return result;
 }
 
+WRAPPER(vmsplice) {
+    return lent(CALL_PARKED(vmsplice), b, c);
+}
+
 WRAPPER(mq_receive) {
-    return received(CALL_PARKED(mq_receive), NO_DESCRIPTOR, b, c, 0);
+    return received(CALL_PARKED(mq_receive), NO_DESCRIPTOR, b, 0);
 }
 
 WRAPPER(mq_timedreceive) {
-    return received(CALL_PARKED(mq_timedreceive), NO_DESCRIPTOR, b, c, 0);
+    return received(CALL_PARKED(mq_timedreceive), NO_DESCRIPTOR, b, 0);
 }
 
 /* These return 0 when all of the message has gone. */
@@ -161,7 +166,7 @@ WRAPPER(msgsnd) {
 }
 
 WRAPPER(msgrcv) {
-    return received(CALL_PARKED(msgrcv), NO_DESCRIPTOR, b + (long)sizeof(long), c, 0);
+    return received(CALL_PARKED(msgrcv), NO_DESCRIPTOR, b + (long)sizeof(long), 0);
 }
 
 /* For the calls that take a pointer by value. */
@@ -175,7 +180,7 @@ WRAPPER(eventfd_write) {
 
 WRAPPER(eventfd_read) {
     long result = CALL_PARKED(eventfd_read);
-    received((int)result == 0 ? (long)sizeof(long) : 0, NO_DESCRIPTOR, b, sizeof(long), 0);
+    received((int)result == 0 ? (long)sizeof(long) : 0, NO_DESCRIPTOR, b, 0);
     return result;
 }
 
@@ -237,11 +242,14 @@ WRAPPER(timer_delete) {
 }
 
 /* For SIGEV_THREAD too, glibc leaves the value with the kernel. */
-WRAPPER(mq_notify) {
-    long result = CALL_REAL(mq_notify);
+static long notice_set(long result, long queue, long notification) {
     if ((int)result == 0)
-        pin_set(PIN_QUEUE_NOTICE, (uint32_t)a, 0, value_of(b), true);
+        pin_set(PIN_QUEUE_NOTICE, (uint32_t)queue, 0, value_of(notification), true);
     return result;
+}
+
+WRAPPER(mq_notify) {
+    return notice_set(CALL_REAL(mq_notify), a, b);
 }
 
 /* glibc finishes POSIX AIO with a queued signal of its own. */
@@ -288,7 +296,7 @@ long messages_after_syscall(long number, long result, const long *argument) {
         return sent(result, a, b);
     case SYS_read:
     case SYS_recvfrom:
-        return received(result, a, b, c, number == SYS_read ? 0 : d);
+        return received(result, a, b, number == SYS_read ? 0 : d);
     case SYS_writev:
     case SYS_pwritev2:
         return each_part(result, a, b, (unsigned)c, pins_send);
@@ -303,6 +311,18 @@ long messages_after_syscall(long number, long result, const long *argument) {
         return each_message(result, a, b, 0, pins_send);
     case SYS_recvmmsg:
         return each_message(result, a, b, d, pins_receive);
+    case SYS_vmsplice:
+        return lent(result, b, c);
+    case SYS_mq_timedsend:
+        return queued(result, b, c);
+    case SYS_mq_timedreceive:
+        return received(result, NO_DESCRIPTOR, b, 0);
+    case SYS_msgsnd:
+        return queued(result, b + (long)sizeof(long), c);
+    case SYS_msgrcv:
+        return received(result, NO_DESCRIPTOR, b + (long)sizeof(long), 0);
+    case SYS_mq_notify:
+        return notice_set(result, a, b);
     case SYS_epoll_ctl:
         return epoll_changed(result, a, b, c, d);
     case SYS_rt_sigqueueinfo:

@@ -26,7 +26,7 @@ static struct {
     Pin *table;
     size_t capacity, lingered, doubted;
     _Atomic size_t count, in_transit, epoll_count; /* read without the lock, to skip it */
-    uint64_t forks, fork_mask;
+    uint64_t forks;
     _Atomic uint8_t duplicated[WATCHED_DESCRIPTORS / 8];
 } pins;
 
@@ -183,50 +183,51 @@ static bool may_give_back(int fd) {
                       !S_ISCHR(status.st_mode) && !S_ISBLK(status.st_mode));
 }
 
-void pins_send(int fd, const void *bytes, size_t count) {
-    if (count < ADDRESS_BYTES || count > MOST_MESSAGE_BYTES || !bytes)
+static void hold(Address pointer, bool doubtful) {
+    if (doubtful) {
+        find_or_add(PIN_DOUBTFUL, pins.doubted++ % LINGERING_PINS, 0)->value = pointer;
+    } else {
+        Pin *pin = find_or_add(PIN_IN_TRANSIT, pointer, -1);
+        pin->value = pointer;
+        pin->detail += pin->detail < UINT32_MAX;
+    }
+}
+
+/* A doubtful one was not counted when it went. */
+static void let_go(Address pointer, bool doubtful) {
+    Pin *pin = probe(PIN_IN_TRANSIT, pointer, -1);
+    if (!doubtful && pin->kind && --pin->detail == 0)
+        erase(pin);
+}
+
+static void each_pointer(int fd, const uint8_t *bytes, size_t count, void (*visit)(Address, bool)) {
+    if (count < ADDRESS_BYTES || !bytes)
         return;
-    const uint8_t *end = (const uint8_t *)bytes + count;
-    const uint8_t *at = next_pointer((const uint8_t *)bytes + ADDRESS_BYTES - 1, end);
+    const uint8_t *end = bytes + count, *at = next_pointer(bytes + ADDRESS_BYTES - 1, end);
     if (!at || !may_give_back(fd))
         return;
     uint64_t mask = enter();
-    for (; at; at = next_pointer(at + 1, end)) {
-        /* Compressed or encrypted data is full of these, and they never come back. */
-        if (end - at < 3 || at[1] || at[2]) {
-            find_or_add(PIN_DOUBTFUL, pins.doubted++ % LINGERING_PINS, 0)->value =
-                address_ending_at(at);
-            continue;
-        }
-        Pin *pin = find_or_add(PIN_IN_TRANSIT, address_ending_at(at), -1);
-        pin->value = pin->key;
-        pin->detail += pin->detail < UINT32_MAX;
-    }
+    /* Compressed or encrypted data is full of tagged ones, and they never come back. */
+    for (; at; at = next_pointer(at + 1, end))
+        visit(address_ending_at(at), end - at < 3 || at[1] || at[2]);
     leave(mask);
+}
+
+void pins_send(int fd, const void *bytes, size_t count) {
+    if (count <= MOST_MESSAGE_BYTES)
+        each_pointer(fd, bytes, count, hold);
 }
 
 void pins_receive(int fd, const void *bytes, size_t count) {
-    if (!peek(pins.in_transit) || count < ADDRESS_BYTES)
-        return;
-    const uint8_t *end = (const uint8_t *)bytes + count;
-    const uint8_t *at = next_pointer((const uint8_t *)bytes + ADDRESS_BYTES - 1, end);
-    if (!at || !may_give_back(fd))
-        return;
-    uint64_t mask = enter();
-    for (; at; at = next_pointer(at + 1, end)) {
-        Pin *pin = probe(PIN_IN_TRANSIT, address_ending_at(at), -1);
-        if (pin->kind && --pin->detail == 0)
-            erase(pin);
-    }
-    leave(mask);
+    if (peek(pins.in_transit))
+        each_pointer(fd, bytes, count, let_go);
 }
 
 void pins_before_fork(void) {
-    uint64_t mask = enter();
-    pins.fork_mask = mask;
+    lock_take(&pins.lock);
     pins.forks++;
 }
 
 void pins_after_fork(void) {
-    leave(pins.fork_mask);
+    lock_drop(&pins.lock);
 }

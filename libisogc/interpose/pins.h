@@ -37,6 +37,7 @@ void pin_for_a_while(Address value);
 void pins_note_duplicate(int fd);
 void pins_descriptor_closed(int fd);
 
+/* With the program's signals blocked. */
 void pins_before_fork(void);
 void pins_after_fork(void);
 

@@ -36,21 +36,40 @@ void process_before_losing_access(void) {
     }
 
 // clang-format off
-MAY_LOSE_ACCESS(setuid) MAY_LOSE_ACCESS(seteuid) MAY_LOSE_ACCESS(setreuid) MAY_LOSE_ACCESS(setresuid)
-MAY_LOSE_ACCESS(setgid) MAY_LOSE_ACCESS(setegid) MAY_LOSE_ACCESS(setregid) MAY_LOSE_ACCESS(setresgid)
 MAY_LOSE_ACCESS(setfsuid) MAY_LOSE_ACCESS(setfsgid) MAY_LOSE_ACCESS(chroot);
 // clang-format on
 
-static void become_single_threaded(void) {
+/* Our thread may be waiting for the allocator that a signal handler has interrupted. */
+static bool may_stop_our_thread(void) {
+    return worker_is_ours() && !local.in_allocator;
+}
+
+void process_become_single_threaded(void) {
     process_before_losing_access();
-    if (local.thread && worker_is_ours())
+    if (may_stop_our_thread())
         background_stop();
 }
 
 void process_allow_threads(void) {
-    if (local.thread && worker_is_ours())
+    if (may_stop_our_thread())
         background_allow();
 }
+
+/* Capabilities belong to a thread, and ours must not keep what the program gives up. Besides, glibc
+ * has every thread change its ids, and aborts if only some of them may. */
+#define CHANGES_RIGHTS(name)                                                                       \
+    WRAPPER(name) {                                                                                \
+        process_become_single_threaded();                                                          \
+        long result = CALL_REAL(name);                                                             \
+        process_allow_threads();                                                                   \
+        return result;                                                                             \
+    }
+
+// clang-format off
+CHANGES_RIGHTS(setuid) CHANGES_RIGHTS(seteuid) CHANGES_RIGHTS(setreuid) CHANGES_RIGHTS(setresuid)
+CHANGES_RIGHTS(setgid) CHANGES_RIGHTS(setegid) CHANGES_RIGHTS(setregid) CHANGES_RIGHTS(setresgid)
+CHANGES_RIGHTS(setgroups) CHANGES_RIGHTS(initgroups) CHANGES_RIGHTS(capset);
+// clang-format on
 
 static void note_filter(void *argument) {
     const struct sock_fprog *filter = argument;
@@ -64,16 +83,20 @@ void process_before_filtering(bool strict, long argument) {
     if (!strict && (!filter || !filter->filter || filter->len > BPF_MAXINSNS))
         return;
     /* Our thread might be caught between asking the old filters and making its call. */
-    become_single_threaded();
+    process_become_single_threaded();
     lifecycle_exclusively(note_filter, strict ? &(struct sock_fprog){1, &refusal} : filter);
     process_allow_threads();
 }
 
-WRAPPER(prctl) {
-    if ((int)a == PR_SET_SECCOMP)
-        process_before_filtering(b == SECCOMP_MODE_STRICT, c);
-    if ((int)a == PR_SET_DUMPABLE)
+void process_before_prctl(int option, long second, long third) {
+    if (option == PR_SET_SECCOMP)
+        process_before_filtering(second == SECCOMP_MODE_STRICT, third);
+    if (option == PR_SET_DUMPABLE)
         process_before_losing_access();
+}
+
+WRAPPER(prctl) {
+    process_before_prctl((int)a, b, c);
     return CALL_REAL(prctl);
 }
 
@@ -114,12 +137,12 @@ WAITS_FOR_CHILD(waitid, (int)a == P_ALL || (int)a == P_PGID, d);
 void process_before_changing_namespace(bool joins, long flags) {
     if (flags & CLONE_NEWPID || (joins && !(int)flags))
         process_forgo_snapshots();
-    become_single_threaded();
 }
 
 #define CHANGES_NAMESPACE(name, joins, flags)                                                      \
     WRAPPER(name) {                                                                                \
         process_before_changing_namespace(joins, flags);                                           \
+        process_become_single_threaded();                                                          \
         long result = CALL_REAL(name);                                                             \
         process_allow_threads();                                                                   \
         return result;                                                                             \
@@ -131,17 +154,18 @@ CHANGES_NAMESPACE(setns, true, b);
 /* The next program would inherit a hidden child. Dropping the cycle is not enough, since another
  * thread could start the next one. */
 void process_before_exec(void) {
-    if (peek(shared->gauges.route) == ROUTE_SNAPSHOT)
+    if (worker_is_ours() && peek(shared->gauges.route) == ROUTE_SNAPSHOT)
         process_forgo_snapshots();
 }
 
-/* Parked, since a signal of ours that was still pending would kill the next program. But a vfork
- * child would leave its parent parked for good, and is never signalled anyway. */
+/* Parked even in another library's wrapper, since a signal of ours that was still pending would
+ * kill the next program. But a vfork child would leave its parent parked for good, and is never
+ * signalled anyway. */
 static long exec(long a, long b, long c, long d, long e, long f, Real *real) {
     if (!worker_is_ours())
         return real_function(real)(ARGUMENTS);
     process_before_exec();
-    return call_parked(ARGUMENTS, real);
+    return call_parked(ARGUMENTS, &(Real){.function = real_function(real)});
 }
 
 #define EXECS(name)                                                                                \

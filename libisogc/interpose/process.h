@@ -1,20 +1,21 @@
-/* Calls that change the process under the collector, and those that could meet our descriptors.
- * Each runs the real function with the arguments given, so that syscall() can use them too. */
+/* What the wrappers do around the calls that change the process under the collector, so that
+ * syscall() can do it too. A function's first word names its file. */
 #ifndef ISOGC_INTERPOSE_PROCESS_H
 #define ISOGC_INTERPOSE_PROCESS_H
 
-#include <signal.h>
-
 #include "libisogc/interpose/real.h"
+#include "libisogc/os/tasks.h"
 
 /* Before the process may lose the right or the way to open /proc. */
 void process_before_losing_access(void);
-/* Around unshare and setns, which the kernel allows only to a process with one thread. */
-void process_before_changing_namespace(bool joins, long flags);
+/* Around a change of the thread's rights, and around unshare and setns, which the kernel allows
+ * only to a process with one thread. */
+void process_become_single_threaded(void);
 void process_allow_threads(void);
+void process_before_changing_namespace(bool joins, long flags);
+void process_before_prctl(int option, long second, long third);
 /* Before it installs a seccomp filter, or goes into strict mode. */
 void process_before_filtering(bool strict, long filter);
-/* Around exec. */
 void process_before_exec(void);
 
 /* Before the program does what a hidden child would spoil, or be misled by. */
@@ -32,6 +33,9 @@ void memory_before_userfault(void);
 /* A set filled by memset includes our signal, which the program must neither block nor be given.
  * Returns the address of a copy without it. */
 long signals_without_ours(long set, sigset_t *copy);
+/* rt_sigaction and sigaltstack. They return minus the error. */
+long signals_set_action(int number, const KernelAction *action, KernelAction *old, long set_bytes);
+long signals_set_stack(const stack_t *stack, stack_t *old);
 
 /* Closes the program's descriptors in a range, with the result of close_range. */
 long files_close_range(unsigned first, unsigned last, int flags);

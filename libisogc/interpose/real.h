@@ -2,14 +2,17 @@
 #ifndef ISOGC_INTERPOSE_REAL_H
 #define ISOGC_INTERPOSE_REAL_H
 
+#include <errno.h>
+
 #include "libisogc/os/base.h"
 
 /* Every wrapped function takes at most six integers or pointers, and returns one. */
 typedef long AnyFunction(long, long, long, long, long, long);
 
 typedef struct {
-    const char *name;
+    _Alignas(32) const char *name;
     AnyFunction *_Atomic function;
+    _Atomic bool is_foreign; /* it is some other library's wrapper, which may do anything */
 } Real;
 
 AnyFunction *real_resolve(Real *real);
@@ -19,11 +22,19 @@ INLINE AnyFunction *real_function(Real *real) {
     return likely(function) ? function : real_resolve(real);
 }
 
+/* A raw system call's result, as the C library would give it. */
+INLINE long with_errno(long result) {
+    if (result >= 0 || result < -4095)
+        return result;
+    errno = (int)-result;
+    return -1;
+}
+
 /* The linker gathers these, so that they are all looked up when the library loads: dlsym must not
  * be called from a signal handler or a vfork child. */
 #define DEFINE_REAL(symbol)                                                                        \
     static Real real_##symbol                                                                      \
-        __attribute__((used, section("isogc_reals"), aligned(16))) = {.name = #symbol}
+        __attribute__((used, section("isogc_reals"), aligned(32))) = {.name = #symbol}
 
 /* The real function, with its declared type. */
 #define REAL(name) ((__typeof__(&name))(void (*)(void))real_function(&real_##name))

@@ -1,16 +1,18 @@
 /* syscall(), by which runtimes make the calls that glibc has no wrapper for, and some that it has.
  */
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 
 #include "libisogc/collect/lifecycle.h"
 #include "libisogc/collect/lost.h"
 #include "libisogc/collect/worker.h"
 #include "libisogc/interpose/blocking.h"
+#include "libisogc/interpose/forks.h"
 #include "libisogc/interpose/messages.h"
 #include "libisogc/interpose/pins.h"
 #include "libisogc/interpose/process.h"
@@ -36,6 +38,7 @@ static bool may_block(long number, long second) {
     case SYS_nanosleep: case SYS_clock_nanosleep: case SYS_pause: case SYS_futex_waitv:
     case SYS_rt_sigsuspend: case SYS_rt_sigtimedwait: case SYS_wait4: case SYS_waitid:
     case SYS_semop: case SYS_semtimedop: case SYS_msgrcv: case SYS_msgsnd:
+    case SYS_mq_timedsend: case SYS_mq_timedreceive:
     case SYS_io_getevents: case SYS_io_pgetevents: case SYS_io_uring_enter:
         // clang-format on
         return true;
@@ -44,11 +47,17 @@ static bool may_block(long number, long second) {
     }
 }
 
-static long with_errno(long result) {
-    if (result >= 0 || result < -4095)
-        return result;
-    errno = (int)-result;
-    return -1;
+static bool needs_one_thread(long number) {
+    switch (number) {
+        // clang-format off
+    case SYS_setuid: case SYS_setreuid: case SYS_setresuid:
+    case SYS_setgid: case SYS_setregid: case SYS_setresgid: case SYS_setgroups:
+    case SYS_capset: case SYS_landlock_restrict_self: case SYS_unshare: case SYS_setns:
+        // clang-format on
+        return true;
+    default:
+        return false;
+    }
 }
 
 /* It has one argument too many for call_parked, so the six come by address. */
@@ -86,6 +95,12 @@ static bool prepare(long number, long *argument, sigset_t *set) {
     case SYS_mprotect:
         memory_before_protecting((Address)argument[0], (size_t)argument[1], (int)argument[2]);
         break;
+    case SYS_pkey_mprotect:
+        memory_before_protecting((Address)argument[0], (size_t)argument[1], PROT_NONE);
+        break;
+    case SYS_prctl:
+        process_before_prctl((int)argument[0], argument[1], argument[2]);
+        break;
     case SYS_ioctl:
         if ((unsigned)argument[1] == UFFDIO_REGISTER)
             memory_before_userfault();
@@ -105,17 +120,16 @@ static bool prepare(long number, long *argument, sigset_t *set) {
     case SYS_wait4:
         process_before_waiting((int)argument[0] <= 0, argument[2]);
         break;
+    case SYS_waitid:
+        process_before_waiting((int)argument[0] == P_ALL || (int)argument[0] == P_PGID,
+                               argument[3]);
+        break;
     case SYS_unshare:
     case SYS_setns:
         process_before_changing_namespace(number == SYS_setns, argument[number == SYS_setns]);
         break;
-    case SYS_setuid:
-    case SYS_setresuid:
-    case SYS_setgid:
-    case SYS_setresgid:
     case SYS_chroot:
     case SYS_pivot_root:
-    case SYS_landlock_restrict_self:
         process_before_losing_access();
         break;
     default:
@@ -128,16 +142,27 @@ EXPORT long wrap_syscall(long number, long a, long b, long c, long d, long e,
                          long f) __asm__("syscall");
 
 long wrap_syscall(long number, long a, long b, long c, long d, long e, long f) {
-    static Real raw = {"syscall", make_call};
+    static Real raw = {.function = make_call};
     long arguments[] = {ARGUMENTS};
     sigset_t set;
     if (number == SYS_close_range)
         return files_close_range((unsigned)a, (unsigned)b, (int)c);
+    if (number == SYS_rt_sigaction)
+        return with_errno(signals_set_action((int)a, (KernelAction *)b, (KernelAction *)c, d));
+    if (number == SYS_sigaltstack)
+        return with_errno(signals_set_stack((stack_t *)a, (stack_t *)b));
     if (!prepare(number, arguments, &set))
         return -1;
+    bool forks = forks_by_call(number, arguments);
+    if (forks)
+        forks_before();
+    if (needs_one_thread(number))
+        process_become_single_threaded();
     long result = may_block(number, b) ? call_parked(number, (long)arguments, 0, 0, 0, 0, &raw)
                                        : make_call(number, (long)arguments, 0, 0, 0, 0);
-    if (number == SYS_unshare || number == SYS_setns)
+    if (forks)
+        forks_after(result == 0);
+    if (needs_one_thread(number))
         process_allow_threads();
     if (result >= 0 && (number == SYS_io_uring_setup || number == SYS_io_setup)) {
         lifecycle_start();

@@ -4,7 +4,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <ucontext.h>
@@ -69,14 +68,6 @@ bool task_is_inert(int tid) {
         flags = flags * 10 + (unsigned)(*at - '0');
     return flags & (IS_EXITING | IS_IO_WORKER);
 }
-
-/* The kernel's own layout: glibc's sigaction refuses our signal. */
-typedef struct {
-    void (*handler)(int, siginfo_t *, void *);
-    unsigned long flags;
-    void (*restorer)(void);
-    uint64_t mask;
-} KernelAction;
 
 enum { HAS_RESTORER = 0x04000000, OUR_MARK = 0x150c };
 
@@ -188,7 +179,7 @@ uint64_t signals_block_all(void) {
 }
 
 uint64_t signals_block_programs(void) {
-    return block(~((uint64_t)1 << (INTERRUPT_SIGNAL - 1)));
+    return block(~INTERRUPT_BIT);
 }
 
 void signals_restore(uint64_t mask) {

@@ -6,9 +6,20 @@
 #ifndef ISOGC_OS_TASKS_H
 #define ISOGC_OS_TASKS_H
 
+#include <signal.h>
+
 #include "libisogc/os/cpu.h"
 
 enum { INTERRUPT_SIGNAL = 33 };
+#define INTERRUPT_BIT ((uint64_t)1 << (INTERRUPT_SIGNAL - 1))
+
+/* The kernel's own layout: glibc's sigaction refuses our signal. */
+typedef struct {
+    void (*handler)(int, siginfo_t *, void *);
+    unsigned long flags;
+    void (*restorer)(void);
+    uint64_t mask;
+} KernelAction;
 
 /* How many threads there are, or minus the error. */
 long tasks_count(void);

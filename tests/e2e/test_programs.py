@@ -10,7 +10,7 @@ from programs import (EVERYTHING, HAS_TRACKING, PROGRAMS, cases_of, check_passes
 
 CASES = [(program, case)
          for program in ("mappings", "storage", "shapes", "kernel", "stacks", "threads", "signals",
-                         "processes", "stubborn", "memory", "second_allocator")
+                         "children", "processes", "stubborn", "memory", "second_allocator")
          for case in cases_of(program) if not case.startswith("limited_heap")]
 
 # The ordinary suite runs every case on the first route, most on the snapshot route too, and these
@@ -45,7 +45,9 @@ def combinations():
 
 @pytest.mark.parametrize("program, case, route, stress", list(combinations()))
 def test_case(program, case, route, stress, tmp_path):
-    check_passes([*preloaded(route, ISOGC_STRESS=stress), PROGRAMS / program, case], cwd=tmp_path)
+    more = {"LD_PRELOAD": f"{LIBISOGC} {PROGRAMS}/plugin.so"} if "another_library" in case else {}
+    check_passes([*preloaded(route, ISOGC_STRESS=stress, **more), PROGRAMS / program, case],
+                 cwd=tmp_path)
 
 
 @pytest.mark.parametrize("route", ["tracking", "snapshot", "stop"])

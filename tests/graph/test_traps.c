@@ -206,6 +206,36 @@ static void a_handler_in_a_blocked_thread_is_stopped_and_scanned(void **unused) 
     assert_true(survived);
 }
 
+static void (*when_stopped)(void);
+static pthread_t receiver;
+static Handle sent;
+
+static void receive(int number, siginfo_t *info, void *frame) {
+    roots[1] = info->si_ptr;
+}
+
+static void send_to_receiver(void) {
+    pthread_sigqueue(receiver, SIGUSR1, (union sigval){.sival_ptr = pointer_of(sent)});
+    /* Time for the handler to start. If it has not, the test only proves less. */
+    os_sleep(20 * MILLISECOND);
+}
+
+static void a_signals_value_is_pinned_until_its_thread_runs(void **unused) {
+    make_old(0, 64);
+    blocked = NULL;
+    sem_init(&blocker, false, 0);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = receive, .sa_flags = SA_SIGINFO}, NULL);
+    assert_int_equal(pthread_create(&receiver, NULL, block, NULL), 0);
+    while (!blocked || !thread_is_parked(blocked))
+        os_yield();
+    sent = make(3000);
+    when_stopped = send_to_receiver;
+    cycle_run(SCOPE_GLOBAL);
+    sem_post(&blocker);
+    pthread_join(receiver, NULL);
+    assert_true(roots[1] == pointer_of(sent) && lives(sent));
+}
+
 /* A slot that is freed and reused must not inherit a mark. */
 
 static void a_reused_slot_starts_unmarked(void **unused) {
@@ -315,6 +345,9 @@ static uint64_t starved_until_ns;
 
 bool __real_world_has_moved(void);
 bool __wrap_world_has_moved(void) {
+    if (when_stopped)
+        when_stopped();
+    when_stopped = NULL;
     return now_ns() > starved_until_ns && __real_world_has_moved();
 }
 
@@ -337,6 +370,7 @@ int main(void) {
         STEPPED(a_late_sweep_spares_what_the_next_cycle_makes_and_marks),
         STEPPED(a_stop_waits_until_the_allocator_has_coloured_the_slot),
         STEPPED(a_handler_in_a_blocked_thread_is_stopped_and_scanned),
+        STEPPED(a_signals_value_is_pinned_until_its_thread_runs),
         STEPPED(a_reused_slot_starts_unmarked),
         STEPPED(what_a_cycle_sees_is_public_before_its_page_is_clean),
         STEPPED(a_marker_scans_the_object_that_it_marked_not_the_one_it_found),

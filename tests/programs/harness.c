@@ -214,6 +214,22 @@ void prove(void) {
     prove_with(leak, 200 * MIB, 100 * MIB);
 }
 
+void grow_a_heap(void) {
+    static void *volatile slots[TREASURES], *volatile live;
+    bury(slots);
+    for (size_t done = 0; done < 24 * MIB; done += 256) {
+        void **node = malloc(250);
+        *node = live;
+        live = node;
+    }
+    collect();
+    leak(40 * MIB);
+}
+
+void prove_with_a_heap(void) {
+    prove_with(leak, 300 * MIB, 180 * MIB);
+}
+
 void collect(void) {
     void (*function)(void) = (void (*)(void))dlsym(RTLD_DEFAULT, "isogc_collect");
     CHECK(function);

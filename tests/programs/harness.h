@@ -79,6 +79,9 @@ void prove(void);
 void prove_with(void (*make_leak)(size_t bytes), size_t bytes, size_t most_growth);
 /* The same with no look at the treasures. */
 void prove_reclaimed(void (*make_leak)(size_t bytes), size_t bytes, size_t most_growth);
+/* Enough live data for cycles to take a while, and for isogc to start its own thread. */
+void grow_a_heap(void);
+void prove_with_a_heap(void);
 /* Leaks 64 MiB, and checks that the process has stood down and reclaims nothing. */
 void prove_stood_down(unsigned notice);
 /* The route that prove expects. It starts as TEST_ROUTE says. */

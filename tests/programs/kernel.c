@@ -3,6 +3,7 @@
 #include <linux/aio_abi.h>
 #include <linux/io_uring.h>
 #include <mqueue.h>
+#include <netinet/in.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/msg.h>
@@ -65,6 +66,14 @@ CASE(epoll_data_of_a_closed_twin) {
     FOR_EACH_TREASURE(i) {
         int fd = watch_treasure(epoll);
         CHECK((i % 2 ? dup(fd) : syscall(SYS_fcntl, fd, F_DUPFD, 100)) >= 0 && close(fd) == 0);
+    }
+    prove_events(epoll);
+}
+
+CASE(epoll_data_after_a_failed_dup2) {
+    int epoll = epoll_create1(0);
+    FOR_EACH_TREASURE(i) {
+        CHECK(dup2(-1, watch_treasure(epoll)) == -1);
     }
     prove_events(epoll);
 }
@@ -223,6 +232,32 @@ CASE(pipe_with_tags) {
     prove();
 }
 
+static void pass_tagged(const int *ends, uintptr_t word) {
+    word |= 1UL << 60;
+    CHECK(write(ends[1], &word, WORD) == WORD && read(ends[0], &word, WORD) == WORD);
+}
+
+/* Neither a tagged copy that comes back, nor what a buffer held before, is the one in the pipe. */
+CASE(pipe_beside_other_copies) {
+    int kept[2], passing[2], connection = socket(AF_INET, SOCK_STREAM, 0);
+    struct sockaddr_in own = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    CHECK(pipe(kept) == 0 && pipe(passing) == 0);
+    if (bind(connection, &own, sizeof own) != 0 ||
+        getsockname(connection, &own, &(socklen_t){sizeof own}) != 0 ||
+        connect(connection, &own, sizeof own) != 0)
+        skip("cannot connect a socket to itself");
+    FOR_EACH_TREASURE(i) {
+        uintptr_t word = (uintptr_t)treasure();
+        CHECK(write(kept[1], &word, WORD) == WORD && write(connection, "discard.", WORD) == WORD);
+        CHECK(recv(connection, &word, WORD, MSG_TRUNC | MSG_WAITALL) == WORD);
+        pass_tagged(passing, word);
+    }
+    /* Only so many tagged ones are held. */
+    for (int i = 0; i < 5000; i++)
+        pass_tagged(passing, (uintptr_t)malloc(1));
+    prove();
+}
+
 static int sink;
 
 /* Encrypted data now and then matches an object's address, with any bits above it. */
@@ -261,7 +296,9 @@ CASE(pages_lent_to_a_pipe) {
     int ends[2];
     CHECK(pipe(ends) == 0 && fcntl(ends[1], F_SETPIPE_SZ, 2 * TREASURES * PAGE) > 0);
     FOR_EACH_TREASURE(i) {
-        CHECK(vmsplice(ends[1], &(struct iovec){treasure(), OBJECT_BYTES}, 1, 0) == OBJECT_BYTES);
+        struct iovec lent = {treasure(), OBJECT_BYTES};
+        CHECK((i % 2 ? vmsplice(ends[1], &lent, 1, 0)
+                     : syscall(SYS_vmsplice, ends[1], &lent, 1, 0)) == OBJECT_BYTES);
     }
     prove();
 }
@@ -309,8 +346,10 @@ CASE(message_queues) {
     atexit(remove_queue);
     FOR_EACH_TREASURE(i) {
         void *message[] = {(void *)1, treasure()};
-        CHECK((i < 8 ? mq_send(queue, (char *)&message[1], WORD, 0)
-                     : msgsnd(system_v_queue, message, WORD, 0)) == 0);
+        CHECK((i < 4   ? mq_send(queue, (char *)&message[1], WORD, 0)
+               : i < 8 ? syscall(SYS_mq_timedsend, queue, &message[1], WORD, 0, NULL)
+               : i % 2 ? msgsnd(system_v_queue, message, WORD, 0)
+                       : syscall(SYS_msgsnd, system_v_queue, message, WORD, 0)) == 0);
     }
     prove();
 }

@@ -269,6 +269,12 @@ CASE(malloc_memory_protected) {
     prove();
 }
 
+CASE(malloc_memory_protected_by_raw_call) {
+    if (syscall(SYS_pkey_mprotect, pages_from_malloc(), SPREAD_BYTES, PROT_NONE, -1) != 0)
+        skip("no pkey_mprotect");
+    prove();
+}
+
 CASE(malloc_memory_with_a_guard_mapped_over) {
     CHECK(mmap(pages_from_malloc() + SPREAD_BYTES, PAGE, PROT_NONE,
                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED);

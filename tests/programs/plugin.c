@@ -11,3 +11,11 @@ void **plugin_data(void) {
 void **plugin_thread_data(void) {
     return in_thread;
 }
+
+/* Preloaded, it stands in front of a call that may block, as libfaketime and proxychains do. */
+void (*plugin_in_tcdrain)(void);
+
+int tcdrain(int fd) {
+    plugin_in_tcdrain();
+    return fd;
+}

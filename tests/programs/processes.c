@@ -1,9 +1,9 @@
-/* Children, descriptors, privileges, namespaces and limits. */
+/* Descriptors, privileges, namespaces and limits. */
 #include <dirent.h>
 #include <grp.h>
+#include <linux/capability.h>
 #include <linux/futex.h>
 #include <sched.h>
-#include <spawn.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -12,200 +12,11 @@
 
 enum { NOBODY = 65534, MOST_DESCRIPTORS = 1100 };
 
-static void *volatile slots[TREASURES], *volatile live;
-
-/* Enough live data for cycles to take a while, and for isogc to start its own thread. */
-static void grow_a_heap(void) {
-    bury(slots);
-    for (size_t done = 0; done < 24 * MIB; done += 256) {
-        void **node = malloc(250);
-        *node = live;
-        live = node;
-    }
-    collect();
-    leak(40 * MIB);
-}
-
-static void prove_with_a_heap(void) {
-    prove_with(leak, 300 * MIB, 180 * MIB);
-}
+static void *volatile slots[TREASURES];
 
 static _Noreturn void prove_and_exit(void) {
     prove_with_a_heap();
     _exit(0);
-}
-
-CASE(fork_in_each_phase) {
-    grow_a_heap();
-    Gauges *gauges = &telemetry()->gauges;
-    start_leaking();
-    for (unsigned phase = 0; phase < PHASE_WORDS; phase++) {
-        /* Not every route has every phase, and a pause stops this thread too. */
-        uint64_t patience = clock_ns() + 100000000;
-        while (gauges->phase != phase && clock_ns() < patience)
-            continue;
-        pid_t child = fork();
-        if (child == 0) {
-            static void *volatile own[TREASURES];
-            bury(own);
-            collect();
-            collect();
-            leak(32 * MIB);
-            check_treasures();
-            _exit(telemetry()->counters.reclaimed_bytes < 16 * MIB);
-        }
-        reap(child);
-    }
-    stop_leaking();
-    prove_with_a_heap();
-}
-
-static void *fork_often(void *unused) {
-    for (int i = 0; i < 25; i++, leak(MIB)) {
-        pid_t child = fork();
-        if (child == 0) {
-            if (i % 8 == 0) {
-                collect();
-                collect();
-            }
-            check_treasures();
-            _exit(0);
-        }
-        reap(child);
-    }
-    return unused;
-}
-
-CASE(fork_from_several_threads) {
-    bury(slots);
-    pthread_t thread = spawn(fork_often, NULL);
-    fork_often(NULL);
-    join(thread);
-    prove();
-}
-
-/* No handlers run, so isogc is not told. */
-CASE(raw_fork) {
-    bury(slots);
-    for (int i = 0; i < 8; i++, leak(3 * MIB)) {
-        pid_t child = i % 2 ? _Fork() : (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
-        if (child == 0) {
-            leak(16 * MIB);
-            check_treasures();
-            _exit(0);
-        }
-        reap(child);
-    }
-    prove();
-}
-
-static NOINLINE pid_t start_by_vfork(void) {
-    pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
-    if (child == 0) {
-        closefrom(3); // NOLINT(clang-analyzer-unix.Vfork): as every runtime does
-        execl("/bin/true", "true", NULL);
-        _exit(1);
-    }
-    return child;
-}
-
-CASE(every_way_to_start_a_program) {
-    bury(slots);
-    start_leaking();
-    for (int i = 0; i < 8; i++) {
-        pid_t child;
-        char line[8];
-        reap(start_by_vfork());
-        CHECK(posix_spawnp(&child, "true", NULL, NULL, (char *[]){"true", NULL}, environ) == 0);
-        reap(child);
-        CHECK(system("exit 3") == 3 << 8);
-        FILE *output = popen("echo hi", "r");
-        CHECK(fgets(line, sizeof line, output) && !strcmp(line, "hi\n") && pclose(output) == 0);
-    }
-    stop_leaking();
-    prove();
-}
-
-CASE(exec_during_cycles) {
-    bury(slots);
-    for (size_t i = 0; i < 12; i++) {
-        pid_t child = fork();
-        if (child == 0) {
-            start_leaking();
-            leak((8 + i) * MIB);
-            CHECK(dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO) == STDOUT_FILENO);
-            execl("/proc/self/exe", "processes", "no_children", NULL);
-            _exit(1);
-        }
-        reap(child);
-    }
-}
-
-static void check_childless(void) {
-    CHECK(waitpid(-1, NULL, WNOHANG | __WALL) == -1 && errno == ECHILD);
-}
-
-FRESH_CASE(no_children) {
-    char text[8];
-    CHECK(read(open("/proc/thread-self/children", O_RDONLY), text, sizeof text) <= 0);
-    check_childless();
-}
-
-static void on_child(int number) {
-    fail("got signal %d", number);
-}
-
-static void leak_and_wait(size_t bytes) {
-    for (size_t done = 0; done < bytes; done += 64 * OBJECT_BYTES) {
-        leak(64 * OBJECT_BYTES);
-        CHECK(waitpid(-1, NULL, WNOHANG) == -1 && errno == ECHILD);
-    }
-}
-
-CASE(meets_no_child_of_ours) {
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = on_child}, NULL);
-    bury(slots);
-    prove_with(leak_and_wait, 200 * MIB, 100 * MIB);
-}
-
-/* As a debugger waits. */
-CASE(meets_no_child_of_ours_when_waiting_for_all) {
-    rule_out(ROUTE_SNAPSHOT);
-    for (int i = 0; i < 1000; i++, leak(64 * KIB))
-        check_childless();
-    prove();
-}
-
-/* If a hidden child had a copy of the descriptor, the file would outlive close: an epoll set would
- * report a connection that the program has freed. */
-static void leak_and_close(size_t bytes) {
-    for (size_t done = 0; done < bytes; done += 16 * OBJECT_BYTES) {
-        int ends[2];
-        char byte;
-        CHECK(pipe2(ends, O_NONBLOCK) == 0);
-        leak(16 * OBJECT_BYTES);
-        CHECK(close(ends[1]) == 0 && read(ends[0], &byte, 1) == 0 && close(ends[0]) == 0);
-    }
-}
-
-CASE(closing_takes_effect_at_once) {
-    prove_with(leak_and_close, 200 * MIB, 100 * MIB);
-}
-
-CASE(daemonising) {
-    int ends[2];
-    char verdict = 0;
-    grow_a_heap();
-    CHECK(pipe(ends) == 0);
-    pid_t child = fork();
-    if (child == 0) {
-        CHECK(daemon(false, true) == 0);
-        prove_with_a_heap();
-        _exit(write(ends[1], "y", 1) != 1);
-    }
-    reap(child);
-    close(ends[1]);
-    CHECK(read(ends[0], &verdict, 1) == 1);
 }
 
 static void allow_descriptors(void) {
@@ -313,6 +124,20 @@ CASE(dropping_privileges) {
     grow_a_heap();
     become_nobody();
     prove_with_a_heap();
+}
+
+/* Capabilities belong to a thread, and glibc aborts if setgid fails in only some of them. */
+CASE(dropping_privileges_but_keeping_capabilities) {
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct capabilities[2];
+    CHECK(syscall(SYS_capget, &header, capabilities) == 0);
+    grow_a_heap();
+    if (geteuid() != 0 || prctl(PR_SET_KEEPCAPS, 1) != 0 || setuid(NOBODY) != 0)
+        skip("cannot change user");
+    CHECK(syscall(SYS_capset, &header, capabilities) == 0);
+    CHECK(setgroups(0, NULL) == 0 && setgid(NOBODY) == 0);
+    leak(100 * MIB);
+    check_treasures();
 }
 
 FRESH_CASE(dropping_privileges_at_the_start) {

@@ -9,6 +9,7 @@
 #include <sys/time.h>
 #include <sys/uio.h>
 #include <threads.h>
+#include <ucontext.h>
 
 #include "tests/programs/harness.h"
 
@@ -239,12 +240,15 @@ static void *sleep_through_signals(void *unused) {
     return unused;
 }
 
-static void prove_under_alarms(void (*handler)(int), void *(*sleeper)(void *)) {
+static void on_alarm(void (*handler)(int)) {
+    CHECK(signal(SIGALRM, handler) != SIG_ERR);
+}
+
+static void prove_under_alarms(void *(*sleeper)(void *)) {
     sigset_t alarm;
     sigemptyset(&alarm);
     sigaddset(&alarm, SIGALRM);
     bury((void *volatile *)mailbox);
-    signal(SIGALRM, handler);
     pthread_t thread = spawn(sleeper, NULL);
     sigprocmask(SIG_BLOCK, &alarm, NULL);
     wait_for(&ready);
@@ -260,7 +264,21 @@ static void prove_under_alarms(void (*handler)(int), void *(*sleeper)(void *)) {
 
 CASE(handler_in_a_sleeping_thread) {
     sem_post(&ready);
-    prove_under_alarms(juggle, sleep_through_signals);
+    on_alarm(juggle);
+    prove_under_alarms(sleep_through_signals);
+}
+
+CASE(handler_set_by_raw_call) {
+    struct {
+        void (*handler)(int);
+        long flags, restorer, mask;
+    } action;
+    signal(SIGALRM, count);
+    CHECK(syscall(SYS_rt_sigaction, SIGALRM, NULL, &action, 8) == 0 && action.handler == count);
+    action.handler = juggle;
+    CHECK(syscall(SYS_rt_sigaction, SIGALRM, &action, NULL, 8) == 0);
+    sem_post(&ready);
+    prove_under_alarms(sleep_through_signals);
 }
 
 static sigjmp_buf escape;
@@ -283,7 +301,36 @@ static void *sleep_until_jumped_out(void *unused) {
 }
 
 CASE(handler_that_jumps_out_of_a_wait) {
-    prove_under_alarms(jump_out, sleep_until_jumped_out);
+    on_alarm(jump_out);
+    prove_under_alarms(sleep_until_jumped_out);
+}
+
+static ucontext_t way_out;
+
+static void switch_out(int number) {
+    seen[number]++;
+    setcontext(&way_out);
+}
+
+static NOINLINE void jump_over_old_frames(void) {
+    char frames[16 * KIB];
+    memset(frames, 0x55, sizeof frames);
+    siglongjmp(escape, frames[0]);
+}
+
+/* As some runtimes raise an exception. Unlike siglongjmp, this tells glibc nothing. */
+CASE(handler_that_switches_out_of_a_wait) {
+    sigset_t all = every_signal(), before;
+    on_alarm(switch_out);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    raise(SIGALRM);
+    getcontext(&way_out);
+    if (!seen[SIGALRM])
+        sigsuspend(&before);
+    if (!sigsetjmp(escape, false))
+        jump_over_old_frames();
+    bury(slots);
+    prove();
 }
 
 /* A profiler's signal lands anywhere, the allocator included. */

@@ -1,7 +1,9 @@
 /* Threads of every origin and habit. */
 #include <aio.h>
+#include <dlfcn.h>
 #include <mqueue.h>
 #include <poll.h>
+#include <termios.h>
 #include <threads.h>
 
 #include "tests/programs/harness.h"
@@ -34,6 +36,21 @@ CASE(c11) {
     CHECK(thrd_create(&thread, c11_thread, NULL) == thrd_success);
     prove_when_ready();
     CHECK(thrd_join(thread, &result) == thrd_success && result == -7);
+}
+
+static void *drain(void *unused) {
+    tcdrain(STDIN_FILENO);
+    return unused;
+}
+
+/* The test preloads plugin.so after isogc. */
+CASE(in_a_call_that_another_library_wraps) {
+    void (**hook)(void) = dlsym(RTLD_DEFAULT, "plugin_in_tcdrain");
+    CHECK(hook);
+    *hook = hold_until_done;
+    pthread_t thread = spawn(drain, NULL);
+    prove_when_ready();
+    join(thread);
 }
 
 static void notified(union sigval unused) {
