@@ -22,6 +22,7 @@ static struct {
 static _Atomic size_t ledger_count;
 
 unsigned expected_route;
+bool short_of_room;
 
 void add_case(const char *name, void (*run)(void), bool spends_allowance) {
     CHECK(case_count < COUNT_OF(cases));
@@ -205,6 +206,8 @@ void prove_with(void (*make_leak)(size_t bytes), size_t bytes, size_t most_growt
     collect();
     check_treasures();
     const Gauges *gauges = &telemetry()->gauges;
+    if (short_of_room && gauges->route == ROUTE_STOP)
+        rule_out(ROUTE_SNAPSHOT);
     if (gauges->stood_down || gauges->route != expected_route)
         fail("stood down with notice %d, on route %d where %u was expected",
              (int)gauges->stood_down, (int)gauges->route, expected_route);

@@ -86,6 +86,8 @@ void prove_with_a_heap(void);
 void prove_stood_down(unsigned notice);
 /* The route that prove expects. It starts as TEST_ROUTE says. */
 extern unsigned expected_route;
+/* A snapshot takes room, so where that is short isogc may come to stop the program instead. */
+extern bool short_of_room;
 /* Whether TEST_ROUTE has this name, one of those in tests/e2e/programs.py. */
 bool route_is(const char *name);
 /* The case does what rules this route out, so the next one is expected. */

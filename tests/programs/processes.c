@@ -226,6 +226,7 @@ static size_t mapped_bytes(void) {
 CASE(limited_address_space) {
     size_t limit = mapped_bytes() + 100 * MIB;
     CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){limit, limit}) == 0);
+    short_of_room = true;
     bury(slots);
     prove();
     CHECK(!malloc(200 * MIB) && errno == ENOMEM);
