@@ -2,7 +2,12 @@
 import sqlite3
 import subprocess
 
+import pytest
+
 from conftest import BUILD, ISOGC, LIBISOGC
+from programs import HAS_TRACKING
+
+pytestmark = pytest.mark.skipif(not HAS_TRACKING, reason="this host has no dirty tracking")
 
 HABITS = BUILD / "tests/demo/habits"
 

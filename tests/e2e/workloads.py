@@ -40,7 +40,8 @@ GIT = r"""export GIT_CONFIG_GLOBAL=/dev/null GIT_{AUTHOR,COMMITTER}_{NAME=test,E
     git -c pack.threads=2 gc -q; git clone -q --no-local . ../two; git -C ../two fsck
     git log -p --stat | md5sum; git blame xaa | md5sum; git grep -c abc"""
 
-COMPILE = r""" -O2 -S -o - -D_GNU_SOURCE -I"$SOURCE" "$SOURCE/libisogc/collect/mark.c" | md5sum"""
+COMPILE = r""" -O2 -march=x86-64-v2 -S -o - -D_GNU_SOURCE -I"$SOURCE" \
+    "$SOURCE/libisogc/collect/mark.c" | md5sum"""
 
 CXX = r"""cat > test.cc <<'END'
 #include <iostream>

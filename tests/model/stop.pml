@@ -2,8 +2,9 @@
  *
  * A thread passes the only pointer to an object between two tracked pages and its registers. It also
  * allocates, blocks and takes the registry's lock. Either a second thread or a signal handler of the
- * program's moves the pointer too. The driver cleans a page, may nudge, and pauses; it may abandon
- * its first pause at any step.
+ * program's moves the pointer too, and the handler may get it as its signal's value. The driver
+ * cleans a page, may nudge, and pauses; it may abandon its first pause at any step, and the kernel
+ * may refuse a signal of that pause.
  *
  * Checked, in every interleaving:
  *   - a verdict finds the object marked
@@ -13,7 +14,9 @@
  *   - nothing deadlocks, and a patient pause ends
  *
  * $FAULT leaves one safeguard out, which must then break one of these. Memory is sequentially
- * consistent here, as the accesses to states and to the mode are in the code. */
+ * consistent here, as the accesses to states and to the mode are in the code.
+ *
+ * Left out: threads that start or exit, the heap's gate, and more than one marker. */
 
 #define THREADS 2
 
@@ -26,6 +29,8 @@
 #define SCANS_BEFORE_ARMING 6
 #define NUDGED_UNDER_REGISTRY 7
 #define WAKES_BEFORE_RESUMING 8
+#define FORGETS_OUTER_CONTEXT 9
+#define UNPINS_WHILE_PARKED 10
 
 mtype = { RUNNING, SIGNALLED, PARKED, HELD, STOPPED, NUDGING };
 
@@ -44,10 +49,12 @@ bool in_interrupt[THREADS], masked[THREADS], in_call[THREADS], in_handler;
 bool in_allocator, stop_is_due, in_registry;
 byte steps; /* that it has taken */
 
-/* The pointer is in a page, or in a thread's registers or frames. */
+/* The pointer is in a page, in a thread's registers or frames, or in a queued signal. */
 #define PAGES 2
 #define THREAD(t) (PAGES + t)
+#define QUEUED THREAD(THREADS)
 byte place = 0;
+bool pinned;
 bool dirty[PAGES] = true;
 bool saved[THREADS]; /* the context that the thread left leads to it */
 bool marked;
@@ -156,7 +163,8 @@ again:
           park(t);
           assist(t);
           unpark(t);
-          saved[t] = outer
+          /* The handler's own context ends with it. */
+          saved[t] = outer && fault != FORGETS_OUTER_CONTEXT
        fi;
        atomic {
            signal_coming = false;
@@ -178,13 +186,16 @@ end:
         in_handler = true;
         asleep[0] = false;
         was_in_call = in_call[0];
-        in_call[0] = false
+        in_call[0] = false;
+        place = (place == QUEUED -> THREAD(0) : place)
     }
+    pinned = pinned && fault != UNPINS_WHILE_PARKED;
     was_parked = is_parked(0) && fault != HANDLER_STAYS_PARKED;
     if
     :: was_parked -> unpark(0)
     :: else
     fi;
+    pinned = false;
     move_pointer(0);
     if
     :: place == THREAD(0) -> move_pointer(0)
@@ -283,13 +294,15 @@ pause:
     :: atomic { state[1] == PARKED -> state[1] = HELD }
     :: atomic { state[0] == RUNNING -> state[0] = SIGNALLED } pending[0]++
     :: atomic { state[1] == RUNNING -> state[1] = SIGNALLED } pending[1]++
+    :: atomic { !patient && state[0] == RUNNING -> state[0] = SIGNALLED }
+       atomic { state[0] = (state[0] == SIGNALLED -> RUNNING : state[0]) }
     /* A thread has not answered in time, or the rescue overruns. */
     :: !patient ->
        resume();
        patient = true;
        goto pause
     od;
-    marked = marked || saved[0] || saved[1];
+    marked = marked || saved[0] || saved[1] || pinned;
     marked = marked || (dirty[0] && place == 0) || (dirty[1] && place == 1);
     atomic { assert(marked); young = !young }
     resume()
@@ -303,6 +316,7 @@ init {
         /* Both at once would be too many states. An absent thread is one that stays blocked. */
         if
         :: state[1] = PARKED; run handler()
+        :: state[1] = PARKED; run handler(); place = QUEUED; pinned = true
         :: run interrupt(1); run plain_thread(); steps = 1
         fi;
         run driver()
