@@ -55,14 +55,18 @@ void process_allow_threads(void) {
         background_allow();
 }
 
+static long call_alone(long a, long b, long c, long d, long e, long f, Real *real) {
+    process_become_single_threaded();
+    long result = real_function(real)(ARGUMENTS);
+    process_allow_threads();
+    return result;
+}
+
 /* Capabilities belong to a thread, and ours must not keep what the program gives up. Besides, glibc
  * has every thread change its ids, and aborts if only some of them may. */
 #define CHANGES_RIGHTS(name)                                                                       \
     WRAPPER(name) {                                                                                \
-        process_become_single_threaded();                                                          \
-        long result = CALL_REAL(name);                                                             \
-        process_allow_threads();                                                                   \
-        return result;                                                                             \
+        return call_alone(ARGUMENTS, &real_##name);                                                \
     }
 
 // clang-format off
@@ -139,17 +143,15 @@ void process_before_changing_namespace(bool joins, long flags) {
         process_forgo_snapshots();
 }
 
-#define CHANGES_NAMESPACE(name, joins, flags)                                                      \
-    WRAPPER(name) {                                                                                \
-        process_before_changing_namespace(joins, flags);                                           \
-        process_become_single_threaded();                                                          \
-        long result = CALL_REAL(name);                                                             \
-        process_allow_threads();                                                                   \
-        return result;                                                                             \
-    }
+WRAPPER(unshare) {
+    process_before_changing_namespace(false, a);
+    return call_alone(ARGUMENTS, &real_unshare);
+}
 
-CHANGES_NAMESPACE(unshare, false, a);
-CHANGES_NAMESPACE(setns, true, b);
+WRAPPER(setns) {
+    process_before_changing_namespace(true, b);
+    return call_alone(ARGUMENTS, &real_setns);
+}
 
 /* The next program would inherit a hidden child. Dropping the cycle is not enough, since another
  * thread could start the next one. */

@@ -7,6 +7,7 @@
 #include "libisogc/collect/allocate.h"
 #include "libisogc/interpose/blocking.h"
 #include "libisogc/interpose/pins.h"
+#include "libisogc/os/tasks.h"
 
 typedef struct {
     void *(*function)(void *);
@@ -22,14 +23,8 @@ static NOINLINE Launch settle_in(Launch *given, Address base) {
     Thread *thread = current_thread();
     Launch launch = *given;
     release(given);
-    pthread_attr_t attributes;
-    if (thread && pthread_getattr_np(pthread_self(), &attributes) == 0) {
-        void *start;
-        size_t bytes;
-        pthread_attr_getstack(&attributes, &start, &bytes);
-        pthread_attr_destroy(&attributes);
-        thread_set_stack(thread, (Range){(Address)start, (Address)start + bytes}, base);
-    }
+    if (thread)
+        thread_set_stack(thread, task_own_stack(), base);
     /* An earlier thread of the same name may have been detached after it ended. */
     pin_result(NULL);
     return launch;

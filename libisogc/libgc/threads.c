@@ -7,6 +7,7 @@
 #include "libisogc/collect/allocate.h"
 #include "libisogc/collect/gather.h"
 #include "libisogc/libgc/layer.h"
+#include "libisogc/os/tasks.h"
 
 typedef struct {
     Address end;
@@ -31,14 +32,10 @@ static THREAD_LOCAL struct {
 } self;
 
 static Range find_own_stack(void) {
-    pthread_attr_t attributes;
-    void *start = NULL;
-    size_t bytes = 0;
-    if (pthread_getattr_np(pthread_self(), &attributes) != 0)
+    Range stack = task_own_stack();
+    if (range_empty(stack))
         die("the bounds of a thread's stack cannot be found");
-    pthread_attr_getstack(&attributes, &start, &bytes);
-    pthread_attr_destroy(&attributes);
-    return (Range){(Address)start, (Address)start + bytes};
+    return stack;
 }
 
 Address own_stack_end(const Thread *thread) {

@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <ucontext.h>
@@ -67,6 +68,17 @@ bool task_is_inert(int tid) {
     while (at && *++at >= '0')
         flags = flags * 10 + (unsigned)(*at - '0');
     return flags & (IS_EXITING | IS_IO_WORKER);
+}
+
+Range task_own_stack(void) {
+    pthread_attr_t attributes;
+    void *start = NULL;
+    size_t bytes = 0;
+    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_getstack(&attributes, &start, &bytes);
+        pthread_attr_destroy(&attributes);
+    }
+    return (Range){(Address)start, (Address)start + bytes};
 }
 
 enum { HAS_RESTORER = 0x04000000, OUR_MARK = 0x150c };

@@ -31,6 +31,9 @@ bool task_exists(int tid);
  * exited, or one of io_uring's. */
 bool task_is_inert(int tid);
 
+/* The calling thread's stack, or an empty range. glibc allocates to answer. */
+Range task_own_stack(void);
+
 typedef struct {
     void *token;          /* as given to interrupt_send */
     Context context;      /* of the interrupted code; the rest is in the signal's frame */
