@@ -18,6 +18,13 @@
 #define FOR_EACH_PROCESSOR __attribute__((target_clones("default", "arch=x86-64-v3")))
 #endif
 
+/* For a vector load, which C cannot call atomic, of bytes that other threads may be writing. */
+#ifdef __SANITIZE_THREAD__
+#define READS_RACILY static __attribute__((no_sanitize_thread, noinline, unused))
+#else
+#define READS_RACILY INLINE
+#endif
+
 enum {
     RED_ZONE_BYTES = 128,
     ADDRESS_BYTES = 6, /* the rest of a word is free for tags */
@@ -83,7 +90,7 @@ INLINE long raw_syscall(long number, long a, long b, long c, long d, long e, lon
 
 /* These two read memory that other threads may be writing, which is a conservative scan's nature.
  * Bit i of the result says that byte i equals the value. */
-INLINE unsigned bytes_equal_16(const void *bytes, uint8_t value) {
+READS_RACILY unsigned bytes_equal_16(const void *bytes, uint8_t value) {
     __m128i loaded = _mm_loadu_si128(bytes);
     return (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(loaded, _mm_set1_epi8((char)value)));
 }
