@@ -48,17 +48,17 @@ static int read_identity(const Shared *shared, Identity *identity) {
         return EINVAL;
     if (shared->version != SHM_VERSION)
         return EPROTONOSUPPORT;
-    uint64_t monotonic_ns;
+    uint64_t boot_ns;
     copy_once(&identity->instance, &shared->instance, sizeof(uint64_t));
     copy_once(&identity->parent_instance, &shared->parent_instance, sizeof(uint64_t));
     copy_once(&identity->namespace_pid, &shared->pid, sizeof(uint32_t));
     copy_once(&identity->started_ns, &shared->started_unix_ns, sizeof(uint64_t));
-    copy_once(&monotonic_ns, &shared->started_ns, sizeof(uint64_t));
+    copy_once(&boot_ns, &shared->started_ns, sizeof(uint64_t));
     copy_once(identity->command, shared->command, SHM_COMMAND_BYTES - 1);
     text_make_safe(identity->command);
     identity->parent_instance &= INT64_MAX;
     identity->started_ns = u64_min(identity->started_ns, now_unix_ns() + CLOCK_SLACK_NS);
-    identity->clock_offset_ns = identity->started_ns - monotonic_ns;
+    identity->clock_offset_ns = identity->started_ns - boot_ns;
     return identity->instance == 0 || identity->instance > INT64_MAX ? EINVAL : 0;
 }
 

@@ -17,8 +17,8 @@ typedef struct {
     uint32_t namespace_pid;
     uid_t uid; /* from the kernel, not from the process */
     gid_t gid;
-    uint64_t started_ns;      /* Unix time */
-    uint64_t clock_offset_ns; /* Unix time minus the process's CLOCK_MONOTONIC, modulo 2^64 */
+    uint64_t started_ns;             /* Unix time */
+    uint64_t clock_offset_ns;        /* Unix time minus the process's CLOCK_BOOTTIME, modulo 2^64 */
     char command[SHM_COMMAND_BYTES]; /* safe text */
 } Identity;
 

@@ -239,7 +239,7 @@ EVENTS(SCHEMA_STRUCT)
 /* One event, as the ring and the probes carry it. Fields past the event's own are zero. */
 typedef struct {
     uint64_t sequence; /* from 1 in each instance; with the instance, it identifies the event */
-    uint64_t time_ns;  /* CLOCK_MONOTONIC */
+    uint64_t time_ns;  /* CLOCK_BOOTTIME */
     uint32_t type;     /* an EventType */
     uint32_t tid;      /* the writing thread, in the process's own pid namespace */
     uint64_t fields[EVENT_MAX_FIELDS];

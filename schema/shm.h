@@ -153,7 +153,7 @@ typedef struct {
     uint32_t pid;                    /* in the process's own pid namespace */
     uint64_t instance;               /* random, 63 bits, never 0 */
     uint64_t parent_instance;        /* of the process that forked this one, or 0 */
-    uint64_t started_ns;             /* CLOCK_MONOTONIC */
+    uint64_t started_ns;             /* CLOCK_BOOTTIME */
     uint64_t started_unix_ns;        /* CLOCK_REALTIME at the same moment */
     char command[SHM_COMMAND_BYTES]; /* the arguments, joined by spaces, cut to fit */
 

@@ -51,7 +51,10 @@ static void *take_small(Thread *thread, Kind kind, unsigned class, bool request)
         if (!filled)
             return NULL;
     }
-    return allocate_from(bin, size_classes[class].bytes, kind, request);
+    size_t bytes = size_classes[class].bytes;
+    if (kind == KIND_MALLOC && !bin->pointers_seen)
+        bin_inspect(bin, bytes);
+    return allocate_slot(bin_pop(bin, bytes), kind == KIND_BYTES ? 0 : bytes, kind, request);
 }
 
 static void *take_large(Thread *thread, Kind kind, size_t bytes, size_t alignment, bool request) {

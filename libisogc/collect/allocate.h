@@ -1,5 +1,6 @@
 /* Allocating and freeing: the fast paths, and what stands behind them. A scanned object starts
- * zeroed, so that a reused slot holds no stale pointer. Every object has a spare byte, so that a
+ * zeroed, so that a reused slot holds no stale pointer; only malloc skips that, for sizes whose
+ * slots have never been seen to hold one. Every object has a spare byte, so that a
  * pointer one past its end still lies in its slot. */
 #ifndef ISOGC_COLLECT_ALLOCATE_H
 #define ISOGC_COLLECT_ALLOCATE_H
@@ -39,53 +40,68 @@ INLINE size_t counted_bytes(size_t bytes) {
     return round_down(bytes + GRANULE_BYTES, GRANULE_BYTES);
 }
 
-/* Takes a slot from a bin that has one. */
-INLINE void *allocate_from(Bin *bin, size_t slot_bytes, Kind kind, bool request) {
-    void **top = bin->top, *object = *top;
+/* Makes an object of a slot from a bin, and zeroes this much of it. */
+INLINE void *allocate_slot(void *object, size_t zeroed_bytes, Kind kind, bool request) {
     /* Between reading the colour and storing it, a verdict would make it a dead one. */
     allocator_enter();
-    bin->top = top + 1;
     poke(*state_of((Address)object), birth_colour(kind, request));
-    if (allocator_leave_finds_stop_due() || slot_bytes > EXACT_SLOTS_UP_TO)
-        return allocate_finish(object, kind == KIND_BYTES ? 0 : slot_bytes);
-    if (kind != KIND_BYTES)
-        zero_granules(object, slot_bytes);
+    if (allocator_leave_finds_stop_due() || zeroed_bytes > EXACT_SLOTS_UP_TO)
+        return allocate_finish(object, zeroed_bytes);
+    if (zeroed_bytes)
+        zero_granules(object, zeroed_bytes);
     return object;
 }
 
-typedef void *SlowPath(Kind kind, size_t bytes, size_t alignment, Address caller);
+/* All but the size is meant to be constant. */
+typedef struct {
+    Kind kind;
+    size_t bytes;
+    bool request, uninitialized;
+    Address caller; /* 0 stands for CALLER, which is then read only if it is needed */
+    void *(*slowly)(Kind kind, size_t bytes, size_t alignment, Address caller);
+} Wanted;
 
-INLINE void *allocate_in_class(Kind kind, size_t bytes, size_t class, size_t slot_bytes,
-                               bool request, Address caller, SlowPath *slowly) {
-    int64_t countdown = local.countdown - (int64_t)counted_bytes(bytes);
+INLINE void *allocate_in_class(Wanted wanted, size_t class, size_t slot_bytes) {
+    Kind kind = wanted.kind;
+    size_t zeroed_bytes = kind == KIND_BYTES ? 0 : slot_bytes;
+    int64_t countdown = local.countdown - (int64_t)counted_bytes(wanted.bytes);
     if (likely(countdown >= 0)) {
-        Bin *bin = &local.thread->cache.bins[bin_set(kind, request)][class];
-        if (likely(!bin_empty(bin))) {
+        Bin *bin = &local.thread->cache.bins[bin_set(kind, wanted.request)][class];
+        /* The cases are apart so that none jumps. Requests have no runs. */
+        if (__builtin_expect(bin->top != bin->end, wanted.request || kind == KIND_MALLOC)) {
             local.countdown = countdown;
-            return allocate_from(bin, slot_bytes, kind, request);
+            if (wanted.uninitialized && bin->needs_no_clearing)
+                return allocate_slot(bin_pop(bin, slot_bytes), 0, kind, wanted.request);
+            return allocate_slot(bin_pop(bin, slot_bytes), zeroed_bytes, kind, wanted.request);
+        }
+        if (!wanted.request && likely(!bin_empty(bin))) {
+            local.countdown = countdown;
+            return allocate_slot(bin_pop(bin, slot_bytes), zeroed_bytes, kind, false);
         }
     }
-    return slowly(kind, bytes, GRANULE_BYTES, caller ? caller : CALLER);
+    return wanted.slowly(kind, wanted.bytes, GRANULE_BYTES, wanted.caller ? wanted.caller : CALLER);
 }
 
-/* A caller of 0 stands for CALLER, which is then read only if it is needed. */
-INLINE void *allocate_from_set(Kind kind, size_t bytes, bool request, Address caller,
-                               SlowPath *slowly) {
-    if (likely(bytes < EXACT_SLOTS_UP_TO))
-        return allocate_in_class(kind, bytes, bytes / GRANULE_BYTES + 1, counted_bytes(bytes),
-                                 request, caller, slowly);
-    if (likely(bytes < LARGEST_SLOT)) {
-        unsigned class = class_for(bytes + 1);
-        return allocate_in_class(kind, bytes, class, size_classes[class].bytes, request, caller,
-                                 slowly);
+INLINE void *allocate_wanted(Wanted wanted) {
+    if (likely(wanted.bytes < EXACT_SLOTS_UP_TO))
+        return allocate_in_class(wanted, wanted.bytes / GRANULE_BYTES + 1,
+                                 counted_bytes(wanted.bytes));
+    if (likely(wanted.bytes < LARGEST_SLOT)) {
+        unsigned class = class_for(wanted.bytes + 1);
+        return allocate_in_class(wanted, class, size_classes[class].bytes);
     }
-    return slowly(kind, bytes, GRANULE_BYTES, caller ? caller : CALLER);
+    return wanted.slowly(wanted.kind, wanted.bytes, GRANULE_BYTES,
+                         wanted.caller ? wanted.caller : CALLER);
 }
 
 INLINE void *allocate_for(Kind kind, size_t bytes, Address caller) {
     if (in_request(kind))
-        return allocate_from_set(kind, bytes, true, caller, allocate_slowly);
-    return allocate_from_set(kind, bytes, false, caller, allocate_slowly);
+        return allocate_wanted((Wanted){kind, bytes, true, false, caller, allocate_slowly});
+    return allocate_wanted((Wanted){kind, bytes, false, false, caller, allocate_slowly});
+}
+
+INLINE void *allocate_uninitialized(size_t bytes, Address caller) {
+    return allocate_wanted((Wanted){KIND_MALLOC, bytes, false, true, caller, allocate_slowly});
 }
 
 INLINE void *allocate(Kind kind, size_t bytes) {

@@ -29,8 +29,12 @@ typedef struct {
     bool waiting;
     bool
         holds_back; /* stay for the whole slice even with nothing to do, so as not to dirty pages */
+    bool throttles; /* with nothing to do, sleep if the heap is running away */
     bool worked;
 } Slice;
+
+/* The threads that are being throttled. */
+static _Atomic unsigned throttled;
 
 static void run_slice(Marker *marker, void *argument) {
     Slice *slice = argument;
@@ -38,7 +42,7 @@ static void run_slice(Marker *marker, void *argument) {
     cycle_start_if_due(slice->incoming, slice->waiting);
     do
         slice->worked |= cycle_work(marker, deadline);
-    while (slice->holds_back &&
+    while (slice->holds_back && threads_alive() <= world_cpus() + 1 &&
            (cycle_pressure() || (cycle_is_ending() && !background_gives_way())) &&
            now_ns() < deadline);
     /* It could not leave yet anyway. */
@@ -93,6 +97,14 @@ void assist_rest(Thread *thread, uint64_t since_ns) {
     poke(thread->rest_until_ns, until);
 }
 
+/* The more threads wait, the longer each does, so that together they allocate as little as one.
+ * That also leaves the processors to whichever of them the cycle is waiting for. */
+static void throttle(void) {
+    unsigned others = tally(throttled, 1);
+    os_sleep(settings.pause_ns / 4 * (1 + least(others, 64)));
+    tally(throttled, -1U);
+}
+
 /* Returns false if this thread cannot work for the collector just now. */
 static NOINLINE bool take_slice(Thread *thread, Slice *slice) {
     Context context = {0};
@@ -101,6 +113,9 @@ static NOINLINE bool take_slice(Thread *thread, Slice *slice) {
     uint64_t paused_ns = peek(shared->counters.pause_ns);
     thread_park(thread, &context);
     bool ran = worker_run(thread, run_slice, slice);
+    if (slice->throttles && !slice->worked && worker_is_ours() &&
+        schedule_lag(slice->incoming) == LAG_RUNAWAY)
+        throttle();
     thread_unpark(thread);
     if (ran)
         count_slice(thread, start, paused_ns,
@@ -130,13 +145,13 @@ static void help_allocation(Thread *thread, uint64_t now, size_t incoming) {
     /* A big allocation may wait about as long as touching it will take. */
     uint64_t patience = now + incoming;
     do {
-        Slice slice = {
-            .length_ns = settings.pause_ns / 2, .incoming = incoming, .holds_back = true};
+        Slice slice = {.length_ns = settings.pause_ns / 2,
+                       .incoming = incoming,
+                       .holds_back = true,
+                       .throttles = true};
         if (!take_slice(thread, &slice) && !worker_is_ours())
             return;
         client_offer_pause(thread);
-        if (!slice.worked && schedule_lag(incoming) == LAG_RUNAWAY)
-            os_sleep(settings.pause_ns / 4);
     } while (cycle_is_active() && schedule_lag(incoming) == LAG_RUNAWAY && now_ns() < patience);
 }
 
@@ -178,7 +193,8 @@ size_t assist_poll(Thread *thread, size_t allocated, size_t incoming, bool may_s
             background_wake();
     }
     /* A short rest must not last until the next ordinary poll. */
-    bool pressed = cycle_is_active() && peek(thread->rest_until_ns) - now < MILLISECOND;
+    bool pressed = cycle_is_active() && (peek(thread->rest_until_ns) - now < MILLISECOND ||
+                                         schedule_lag(0) == LAG_RUNAWAY);
     thread->until_poll =
         least(pressed || cycle_pressure() == PRESSURE_MOST ? PRESSED_POLL_BYTES : POLL_BYTES,
               thread->poll_bytes);

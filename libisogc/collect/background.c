@@ -153,7 +153,11 @@ bool background_exists(void) {
 }
 
 bool background_gives_way(void) {
-    return peek(background.giving_way) && world_cpus() > 1;
+    return peek(background.giving_way);
+}
+
+bool background_has_cpu(void) {
+    return background_exists() && !peek(background.giving_way);
 }
 
 bool background_is_working(uint64_t now) {

@@ -16,6 +16,8 @@ void background_forget(void);
 bool background_exists(void);
 /* Whether it last found every processor taken by a thread that allocates. */
 bool background_gives_way(void);
+/* It exists, and had a processor to itself when it last looked. */
+bool background_has_cpu(void);
 bool background_is_working(uint64_t now);
 
 #endif

@@ -135,7 +135,7 @@ static void start(Start due) {
     if (cycle->route == ROUTE_SNAPSHOT)
         roots_find_uncaptured();
     show_phase(PHASE_MARK);
-    poke(state.ending, cycle->scope == SCOPE_PRIVATE);
+    poke(state.ending, cycle->scope == SCOPE_PRIVATE && !background_has_cpu());
     go_to(cycle->route == ROUTE_TRACKING ? STEP_WATCH_ROOTS : STEP_PAUSE);
 }
 
@@ -308,8 +308,10 @@ static bool advance(Marker *marker) {
             start_round();
         break;
     case STEP_WATCH_HEAP:
-        if (!dirty_watch_step(pass, true))
+        if (!dirty_watch_step(pass, !cycle->arms_late)) {
+            cycle->watched_pages = pass->pages;
             start_round();
+        }
         break;
     case STEP_SIFT:
         if (!peek(client.tables)->sift_step(pass))
@@ -318,6 +320,7 @@ static bool advance(Marker *marker) {
     case STEP_HARVEST_HEAP:
         if (!dirty_harvest_step(pass)) {
             state.round_pages = pass->pages;
+            cycle->most_faults = most(cycle->most_faults, pass->faulted_pages);
             go_to(STEP_HARVEST_ROOTS);
         }
         break;

@@ -193,7 +193,7 @@ static Address take_slot(unsigned class) {
         poke(span_at(bin->span)->has_public, true);
     }
     /* The program may protect pages of any span that holds an object of its own. */
-    return peek(span_at(bin->span)->guarded) ? 0 : (Address)bin_pop(bin);
+    return peek(span_at(bin->span)->guarded) ? 0 : (Address)bin_pop(bin, size_classes[class].bytes);
 }
 
 /* Scanning page tables is most of a pause, so later ones leave out a chunk that has been emptied.

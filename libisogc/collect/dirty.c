@@ -72,23 +72,21 @@ static void queue_dirty(Range dirty, void *context) {
         Range window = next_window(&dirty, holds_black, 0);
         queue_add_range(WORK_PAGES, window, 0);
         pass->pages += range_bytes(window) / PAGE_BYTES;
+        if (!range_empty(window) && peek(span_at(block_index(window.start))->armed))
+            pass->faulted_pages += range_bytes(window) / PAGE_BYTES;
     }
 }
 
-static void ignore(Range dirty, void *context) {
-    (void)dirty, (void)context;
-}
-
 static void find_dirty(Range range, bool rearm, RangeVisitor *visit, Pass *pass) {
-    for (Address at = range.start; rearm && at < range.end; at += BLOCK_BYTES)
-        poke(span_at(block_index(at))->armed, true);
-    while (!range_empty(range)) {
-        int error = pages_find(&range, (PageScan){FIND_DIRTY, rearm, 0}, visit, pass);
+    for (Range rest = range; !range_empty(rest);) {
+        int error = pages_find(&rest, (PageScan){FIND_DIRTY, rearm, 0}, visit, pass);
         if (error) {
             queue_fail(error);
             return;
         }
     }
+    for (Address at = range.start; rearm && at < range.end; at += BLOCK_BYTES)
+        poke(span_at(block_index(at))->armed, true);
 }
 
 /* Returns whether the block may hold black objects. Each block of a span answers for itself: the
@@ -106,8 +104,11 @@ static bool renew_note(Address address) {
 bool dirty_watch_step(Pass *pass, bool arm) {
     Range step = rest_of_zone(pass, arm);
     step.end = least(step.end, step.start + ARMING_STEP);
-    for (Range rest = step; arm && !range_empty(rest);)
-        find_dirty(next_window(&rest, is_in_use, BRIDGED_BLOCKS), true, ignore, pass);
+    for (Range rest = step; arm && !range_empty(rest);) {
+        Range window = next_window(&rest, is_in_use, BRIDGED_BLOCKS);
+        find_dirty(window, true, NULL, pass);
+        pass->pages += range_bytes(window) / PAGE_BYTES;
+    }
     /* After arming, so that what is written from here on is seen one way or the other. A note left
      * from when this colour was last in use is renewed too: markers take it to cover the chunk. */
     for (Range rest = step; !range_empty(rest);) {

@@ -8,11 +8,12 @@
 /* One pass over the heap or the roots. Zero it to start. */
 typedef struct {
     Address cursor;
-    Address untracked;  /* roots only: where the next untracked mapping is, if past the cursor */
-    size_t pages;       /* found dirty, and queued */
-    size_t fixed_pages; /* those of them that can never be armed */
-    bool in_pause;      /* then nothing is armed, so that an abandoned pause has cost nothing */
-    bool stacks_too;    /* outside a pause: queue the live ends of the stacks, as last seen */
+    Address untracked;    /* roots only: where the next untracked mapping is, if past the cursor */
+    size_t pages;         /* found dirty, and queued */
+    size_t fixed_pages;   /* those of them that can never be armed */
+    bool in_pause;        /* then nothing is armed, so that an abandoned pause has cost nothing */
+    bool stacks_too;      /* outside a pause: queue the live ends of the stacks, as last seen */
+    size_t faulted_pages; /* of those, about how many cost the program a fault */
 } Pass;
 
 /* Starts a global cycle's watch on the spans in use, and queues those that hold black objects. */

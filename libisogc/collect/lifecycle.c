@@ -2,6 +2,7 @@
 #include "libisogc/collect/lifecycle.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "libisogc/collect/allocate.h"
 #include "libisogc/collect/assist.h"
@@ -32,6 +33,19 @@ static void announce(void) {
     telemetry_publish();
 }
 
+static void read_environment(void) {
+    /* The count of the arguments is at the very end of the stack, and they follow it. */
+    char **arguments = (char **)__libc_stack_end + 1, **given = environ;
+    /* A program's .preinit_array may allocate before glibc has set this. */
+    if (!given)
+        environ = arguments + *(const int *)__libc_stack_end + 1;
+    /* A setuid program sees no settings. */
+    settings = settings_read(secure_getenv);
+    telemetry_start(arguments, secure_getenv(SHM_SOCKET_VARIABLE));
+    if (!given)
+        environ = NULL;
+}
+
 void lifecycle_start(void) {
     static Lock lock;
     static _Atomic bool started;
@@ -42,10 +56,7 @@ void lifecycle_start(void) {
     uint64_t mask = signals_block_programs();
     lock_take(&lock);
     if (!peek(started)) {
-        /* A setuid program sees no settings. */
-        settings = settings_read(secure_getenv);
-        /* The count of the arguments is at the very end of the stack, and they follow it. */
-        telemetry_start((char **)__libc_stack_end + 1, secure_getenv(SHM_SOCKET_VARIABLE));
+        read_environment();
         classes_init();
         colours_init(settings.mode == MODE_GUARD);
         blocks_init(settings.max_heap);

@@ -130,7 +130,7 @@ static NOINLINE void mark_address(Marking *marking, Address address) {
     push_marked(marking, object, state);
 }
 
-static NOINLINE bool is_noise(Address address, const uint8_t *top_byte) {
+bool marking_is_noise(Address address, const uint8_t *top_byte) {
     if (!heap_holds(address) || peek(block_at(block_index(address))->size_class) != CLASS_LARGE)
         return false;
     BlockIndex first = span_of(address);
@@ -139,41 +139,10 @@ static NOINLINE bool is_noise(Address address, const uint8_t *top_byte) {
            scan_match_is_noise(top_byte, (Range){object, object + large_bytes(first)});
 }
 
-typedef struct {
-    Work *top;
-    uint64_t pointer; /* the packed word of such work */
-} Pushing;
-
-INLINE void push_pointer(void *context, const uint8_t *top_byte) {
-    Pushing *pushing = context;
-    Address address = plain_address_ending_at(top_byte);
-    if (unlikely(address / TIB != HEAP_TOP_BYTE)) {
-        address = address_ending_at(top_byte);
-        if (is_noise(address, top_byte))
-            return;
-    }
-    __builtin_prefetch((const void *)state_of(address));
-    *pushing->top++ = (Work){address, pushing->pointer};
-}
-
 FOR_EACH_PROCESSOR static void scan(Marking *marking, Range memory, WorkType type, bool sifts) {
-    /* A cycle that moves objects needs every pointer, also to what is marked. */
-    if (unlikely(marking->surveying))
-        defragment_survey(memory.start, range_bytes(memory));
-    while (unlikely(marking->top >= marking->marker->stack + MARK_STACK))
-        marking_share(marking);
-    Work *first = marking->top;
-    Pushing pushing = {first, work_make(WORK_POINTER, 0, 0, marking->source).packed};
-    scan_for_pointers((const uint8_t *)memory.start, range_bytes(memory),
-                      type == WORK_WORDS ? ALIGNED_ONLY : ANY_OFFSET, push_pointer, &pushing);
-    Work *kept = sifts ? first : pushing.top;
-    uint8_t colour = marking->colour;
-    /* With no branch on a state, so that their misses overlap. */
-    for (const Work *work = kept; work < pushing.top; work++) {
-        Address address = kept->start = work->start;
-        kept += likely(heap_holds(address)) && peek(*state_of(address)) != colour;
-    }
-    marking->top = kept;
+    Batch batch = batch_begin(marking);
+    batch_scan(&batch, memory, type);
+    batch_end(&batch, sifts);
 }
 
 void marking_sift(Marking *marking, Range memory, WorkType type) {
@@ -296,6 +265,19 @@ INLINE void follow(Marking *marking, Tracer *tracer, Address address, bool accou
         account(marking, block_index(object), bytes, state);
 }
 
+INLINE void prefetch_object(Address address) {
+    __builtin_prefetch((const void *)state_of(address), 1);
+    if (address & ZONE_BYTES || unlikely(!heap_holds(address)))
+        return;
+    Address last = size_classes[peek(block_at(block_index(address))->size_class)].bytes - 1;
+    __builtin_prefetch((const void *)address);
+    __builtin_prefetch((const void *)(address + least(last, 64)));
+    if (last > 64) {
+        __builtin_prefetch((const void *)(address + least(last, 128)));
+        __builtin_prefetch((const void *)(address + least(last, 192)));
+    }
+}
+
 /* Works through the stack for about CLOCK_BYTES. A pointer to near the last object is followed at
  * once, so that what was allocated in order is read in order. Any other waits its turn. */
 INLINE void trace(Marking *marking, bool accounts) {
@@ -314,11 +296,7 @@ INLINE void trace(Marking *marking, bool accounts) {
             address = (--tracer.top)->start;
             left -= TINY_BYTES / 2;
             if (address - last + NEAR_BYTES >= 2 * NEAR_BYTES) {
-                __builtin_prefetch((const void *)state_of(address), 1);
-                if (!(address & ZONE_BYTES)) {
-                    __builtin_prefetch((const void *)address);
-                    __builtin_prefetch((const void *)(address + 2 * GRANULE_BYTES));
-                }
+                prefetch_object(address);
                 Address next = waiting[in % PREFETCH_DEPTH];
                 waiting[in++ % PREFETCH_DEPTH] = address;
                 if (in - out <= PREFETCH_DEPTH)

@@ -5,6 +5,7 @@
 #include "libisogc/collect/defragment.h"
 #include "libisogc/collect/mark.h"
 #include "libisogc/collect/publications.h"
+#include "libisogc/collect/scan.h"
 #include "libisogc/heap/colours.h"
 
 enum {
@@ -45,7 +46,54 @@ INLINE bool is_guarded(const Marking *marking, Address address) {
     return unlikely(marking->guarding) && peek(span_at(span_of(address))->guarded);
 }
 
-/* Pushes the pointers in memory where most lead to marked objects, or are too many to wait for. */
+/* The pointers in at most ROOT_PIECE_BYTES of memory, on their way to the stack. All their states
+ * are being fetched before the first is needed. */
+typedef struct {
+    Marking *marking;
+    Work *top;
+    uint64_t pointer; /* the packed word of such work */
+} Batch;
+
+INLINE Batch batch_begin(Marking *marking) {
+    while (unlikely(marking->top >= marking->marker->stack + MARK_STACK))
+        marking_share(marking);
+    return (Batch){marking, marking->top, work_make(WORK_POINTER, 0, 0, marking->source).packed};
+}
+
+/* See scan_match_is_noise. */
+bool marking_is_noise(Address address, const uint8_t *top_byte);
+
+INLINE void batch_add(void *context, const uint8_t *top_byte) {
+    Batch *batch = context;
+    Address address = plain_address_ending_at(top_byte);
+    if (unlikely(address / TIB != HEAP_TOP_BYTE)) {
+        address = address_ending_at(top_byte);
+        if (marking_is_noise(address, top_byte))
+            return;
+    }
+    __builtin_prefetch((const void *)state_of(address));
+    *batch->top++ = (Work){address, batch->pointer};
+}
+
+INLINE void batch_scan(Batch *batch, Range memory, WorkType type) {
+    /* A cycle that moves objects needs every pointer, also to what is marked. */
+    if (unlikely(batch->marking->surveying))
+        defragment_survey(memory.start, range_bytes(memory));
+    scan_for_pointers((const uint8_t *)memory.start, range_bytes(memory),
+                      type == WORK_WORDS ? ALIGNED_ONLY : ANY_OFFSET, batch_add, batch);
+}
+
+/* Sifting drops the pointers to marked objects, which pays where there are many. */
+INLINE void batch_end(Batch *batch, bool sifts) {
+    Work *kept = sifts ? batch->marking->top : batch->top;
+    uint8_t colour = batch->marking->colour;
+    for (const Work *work = kept; work < batch->top; work++)
+        if (likely(heap_holds(work->start)) && unlikely(peek(*state_of(work->start)) != colour))
+            kept++->start = work->start;
+    batch->marking->top = kept;
+}
+
+/* Does one batch, sifted. */
 void marking_sift(Marking *marking, Range memory, WorkType type);
 
 /* Does the front of some pages or roots, or of a described object, and leaves the rest on the

@@ -2,14 +2,18 @@
 #include "libisogc/collect/pacer.h"
 
 /* Headroom, in percent of the live data, trades memory for marking: at 55, each byte reclaimed
- * costs 1.8 bytes marked. A program that loses nothing is only growing, and gets more. */
-enum { HEADROOM_PERCENT = 55, GROWING_HEADROOM_PERCENT = 80 };
+ * costs 1.8 bytes marked. A program that loses nothing is only growing, and gets more. So does one
+ * that allocates fast beside a marker with its own processor, which then seldom needs help. */
+enum { HEADROOM_PERCENT = 55, GROWING_HEADROOM_PERCENT = 68, RACING_HEADROOM_PERCENT = 100 };
 
 Plan pacer_plan(Findings findings) {
     bool growing = findings.garbage < findings.live / 16;
     size_t headroom = findings.live / 100 * (growing ? GROWING_HEADROOM_PERCENT : HEADROOM_PERCENT);
     if (findings.garbage_lingers && !growing)
         headroom = headroom / 3 * 2;
+    if (findings.marker_is_free && !growing)
+        headroom =
+            clamp(2 * findings.allocated, headroom, findings.live / 100 * RACING_HEADROOM_PERCENT);
     headroom = most(headroom, LEAST_HEADROOM);
     /* Near the ceiling, cycles come closer together. Half of what is left allows for the garbage
      * that waits for its second verdict. */
@@ -29,8 +33,13 @@ size_t pacer_dirty_limit(uint64_t budget_ns, uint64_t ns_per_page) {
     return most(budget_ns / most(ns_per_page, 50), 16);
 }
 
+unsigned pacer_late_armings(size_t pages, size_t faults) {
+    /* A fault costs the program about what three rescans cost the collector. */
+    return faults > pages / 3 ? 7 : 0;
+}
+
 size_t pacer_object_limit(uint64_t budget_ns) {
-    enum { NS_PER_OBJECT = 20 };
+    enum { NS_PER_OBJECT = 10 };
     return budget_ns / NS_PER_OBJECT;
 }
 
@@ -81,18 +90,19 @@ uint64_t pacer_overdrawn_ns(const Losses *losses) {
 }
 
 size_t pacer_nursery(size_t nursery, Yield yield) {
-    /* The page-table scan grows with the heap, so the nursery must too. */
+    /* The page-table scan grows with the heap, so the nursery must too. At its largest it takes the
+     * room that the next global cycle will need anyway. */
     size_t smallest = most(LEAST_NURSERY, yield.live / 32);
-    size_t largest = most(2 * smallest, yield.live / 8) / (yield.lingers ? 2 : 1);
+    size_t largest = most(2 * smallest, yield.live / 3) / (yield.lingers ? 2 : 1);
     size_t died = excess(yield.young, yield.survived);
     if (yield.follow_up && !nursery)
-        return died > yield.survived * 2 ? smallest : 0;
+        return died > yield.survived * 2 ? largest : 0;
     if (yield.follow_up)
         return nursery;
     if (yield.work > died * 3 / 2)
         return nursery >= largest ? 0 : least(nursery * 2, largest);
-    if (yield.work > died / 2)
-        return clamp(nursery + nursery / 4, smallest, largest);
+    if (yield.work > died / 32)
+        return clamp(nursery + nursery / 2, smallest, largest);
     return clamp(nursery - nursery / 16, smallest, largest);
 }
 

@@ -15,6 +15,7 @@ typedef struct {
     size_t allocated;     /* while the cycle ran */
     size_t ceiling;       /* what the heap must stay under, or SIZE_MAX */
     bool garbage_lingers; /* the second verdict takes another global cycle */
+    bool marker_is_free;  /* marking has a processor to itself, and one verdict is enough */
 } Findings;
 
 typedef struct {
@@ -29,6 +30,10 @@ bool pacer_behind(size_t marked, size_t expected, size_t allocated, size_t runwa
 
 /* How many dirty pages a pause can rescan. */
 size_t pacer_dirty_limit(uint64_t budget_ns, uint64_t ns_per_page);
+
+/* How many global cycles should leave the heap unarmed while they mark, after one that armed this
+ * many pages and saw this many faults. */
+unsigned pacer_late_armings(size_t pages, size_t faults);
 
 /* How many objects a pause can mark. */
 size_t pacer_object_limit(uint64_t budget_ns);

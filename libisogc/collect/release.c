@@ -146,7 +146,8 @@ void *object_resize(void *object, size_t bytes, Address caller) {
         local.countdown -= (int64_t)excess(bytes, usable);
         return object;
     }
-    void *moved = allocate_for(kind, bytes, caller);
+    void *moved = kind == KIND_MALLOC ? allocate_uninitialized(bytes, caller)
+                                      : allocate_for(kind, bytes, caller);
     if (!moved)
         return bytes <= usable ? object : NULL;
     memcpy(moved, object, least(bytes, usable));

@@ -59,7 +59,7 @@ static Address take_slot(unsigned class) {
     Bin *bin = &local.thread->cache.bins[BINS_REQUEST_MOVABLE][class];
     if (bin_empty(bin) && !request_refill(local.thread, KIND_MOVABLE, class))
         return 0;
-    return peek(span_at(bin->span)->guarded) ? 0 : (Address)bin_pop(bin);
+    return peek(span_at(bin->span)->guarded) ? 0 : (Address)bin_pop(bin, size_classes[class].bytes);
 }
 
 void request_move(Thread *thread, Range stack) {

@@ -57,44 +57,88 @@ void rescan_roots(Marking *marking, WorkType type, Range roots) {
         scan_foreign(roots, marking);
 }
 
-INLINE void rescan(Marking *marking, Range part, WorkType type) {
-    if (!range_empty(part))
-        marking_sift(marking, part, type);
-    marking->sums.rescanned_bytes += range_bytes(part);
-}
-
-/* Rescans the black objects of one span that overlap the pages. */
-INLINE void rescan_span(Marking *marking, BlockIndex first, Range pages) {
+/* The parts of one span's black objects that lie in some pages. Neighbours come as one part if
+ * `joins`. The visitor is meant to be a constant, so that it is inlined. */
+INLINE void visit_black(BlockIndex first, Range pages, bool joins, RangeVisitor *visit,
+                        void *context) {
     size_t bytes = slot_bytes(first);
-    WorkType type = work_for_kind(peek(block_at(first)->kind));
     ColourSet black = peek(palette.black);
-    bool guarded = is_guarded(marking, pages.start);
     /* A granule more at each edge, for a pointer that straddles it. */
     Range reach = {pages.start - GRANULE_BYTES,
                    least(pages.end + GRANULE_BYTES, zone_mapped(ZONE_SCANNED).end)};
     Address from = slot_of(pages.start);
     Address to = bytes > LARGEST_SLOT ? from + 1 : pages.end;
-    Range run = {0, 0}; /* of neighbours, which are scanned as one */
+    size_t step = bytes / GRANULE_BYTES;
+    Range run = {0, 0};
     for (Address at = round_down(from, GROUP_HEAP_BYTES); at < to; at += GROUP_HEAP_BYTES) {
-        for (uint64_t found = group_select(state_of(at), black); found; found &= found - 1) {
-            Address object = at + (size_t)__builtin_ctzll(found) * GRANULE_BYTES;
-            Range part = range_overlap((Range){object, object + bytes}, reach);
-            if (object < from || range_empty(part))
+        uint64_t found = group_select(state_of(at), black);
+        found &= at < from ? UINT64_MAX << (from - at) / GRANULE_BYTES : UINT64_MAX;
+        uint64_t joined = joins && step < GROUP ? found & found << step : 0;
+        uint64_t lasts = found & ~(joined >> step % GROUP);
+        for (uint64_t firsts = found & ~joined; firsts; firsts &= firsts - 1, lasts &= lasts - 1) {
+            Range part = {at + (size_t)__builtin_ctzll(firsts) * GRANULE_BYTES,
+                          at + (size_t)__builtin_ctzll(lasts) * GRANULE_BYTES + bytes};
+            /* Parts never overlap, even if the span has changed, since a batch has only so much
+             * room. */
+            part = range_overlap(part, reach);
+            if (range_empty(part))
                 continue;
-            if (unlikely(guarded)) {
-                queue_add_range(WORK_ROOTS, part, marking->source);
-            } else if (unlikely(type == WORK_DESCRIBED)) {
-                marking_push(marking,
-                             work_make(type, part.start, range_bytes(part), marking->source));
-            } else if (part.start == run.end) {
+            reach.start = part.end;
+            if (joins && part.start == run.end) {
                 run.end = part.end;
-            } else {
-                rescan(marking, run, type);
-                run = part;
+                continue;
             }
+            if (!range_empty(run))
+                visit(run, context);
+            run = part;
         }
     }
-    rescan(marking, run, type);
+    if (!range_empty(run))
+        visit(run, context);
+}
+
+static void queue_guarded(Range part, void *marking) {
+    queue_add_range(WORK_ROOTS, part, ((Marking *)marking)->source);
+}
+
+static void push_described(Range part, void *context) {
+    Marking *marking = context;
+    marking_push(marking,
+                 work_make(WORK_DESCRIBED, part.start, range_bytes(part), marking->source));
+}
+
+typedef struct {
+    Batch batch;
+    WorkType type;
+    size_t bytes;
+} Rescan;
+
+INLINE void rescan_part(Range part, void *context) {
+    Rescan *rescan = context;
+    batch_scan(&rescan->batch, part, rescan->type);
+    rescan->bytes += range_bytes(part);
+}
+
+INLINE void prefetch_part(Range part, void *unused) {
+    (void)unused;
+    __builtin_prefetch((const void *)part.start);
+    __builtin_prefetch((const void *)(part.end - 1));
+}
+
+INLINE void rescan_span(Marking *marking, BlockIndex first, Range pages) {
+    WorkType type = work_for_kind(peek(block_at(first)->kind));
+    if (unlikely(is_guarded(marking, pages.start) || type == WORK_DESCRIBED)) {
+        visit_black(first, pages, false,
+                    is_guarded(marking, pages.start) ? queue_guarded : push_described, marking);
+        return;
+    }
+    /* A few survivors among new objects would each be a miss. */
+    if (peek(span_at(first)->room) == ROOM_MOST)
+        visit_black(first, pages, true, prefetch_part, NULL);
+    Rescan rescan = {batch_begin(marking), type, 0};
+    visit_black(first, pages, true, rescan_part, &rescan);
+    batch_end(&rescan.batch, true);
+    marking->sums.rescanned_bytes += rescan.bytes;
 }
 
 /* Rescans the front of the pages, and returns where it stopped. Pages with few black objects cost
@@ -105,6 +149,8 @@ FOR_EACH_PROCESSOR static Address rescan_pages(Marking *marking, Range pages) {
     for (Address at = pages.start, next; at < end; at = next) {
         BlockIndex first = span_of(at);
         next = least(end, round_down(at, 2 * PAGE_BYTES) + 2 * PAGE_BYTES);
+        if (next < pages.end)
+            __builtin_prefetch((const void *)state_of(next));
         if (peek(block_at(first)->marked) == marking->colour)
             rescan_span(marking, first, (Range){at, next});
         if (marking->sums.rescanned_bytes >= enough)

@@ -49,10 +49,6 @@ static WorkType shared_work(const Mapping *mapping) {
                                                                                    : WORK_RESIDENT;
 }
 
-static void ignore(Range pages, void *context) {
-    (void)pages, (void)context;
-}
-
 static bool find(Range *range, PageScan scan, RangeVisitor *visit, void *context) {
     int error = pages_find(range, scan, visit, context);
     if (error)
@@ -63,7 +59,7 @@ static bool find(Range *range, PageScan scan, RangeVisitor *visit, void *context
 /* A file's own contents hold no pointers. Armed, they show up only if they are written. */
 static void pass_over_file_pages(const Mapping *mapping, Range pages) {
     while (mapping->kind == MAPPING_PRIVATE_FILE && !range_empty(pages) &&
-           find(&pages, (PageScan){FIND_DIRTY_FILE, true, 0}, ignore, NULL))
+           find(&pages, (PageScan){FIND_DIRTY_FILE, true, 0}, NULL, NULL))
         continue;
 }
 
@@ -142,7 +138,7 @@ bool roots_watch_step(Pass *pass, bool global) {
         return true;
     Range step = rest;
     if (range_bytes(rest) > PAGES_PER_STEP * PAGE_BYTES &&
-        find(&rest, (PageScan){FIND_DATA, false, PAGES_PER_STEP}, ignore, NULL))
+        find(&rest, (PageScan){FIND_DATA, false, PAGES_PER_STEP}, NULL, NULL))
         pass->cursor = step.end = rest.start;
     if (tracking_disarm(step) != 0)
         queue_whole(&mapping, step, pass);
@@ -243,7 +239,10 @@ static void queue_live(Range pages, void *context) {
     stacks_queue_live(pages);
 }
 
+/* In a pause, so with the registry's lock held. */
 static void queue_mapping(const Mapping *mapping, void *context) {
+    if (mapping->main_stack)
+        registry_note_main_stack(mapping->range.start);
     if (!may_hold_pointers(mapping))
         return;
     if (is_shared(mapping))

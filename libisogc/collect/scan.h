@@ -23,6 +23,8 @@ INLINE void scan_for_pointers(const uint8_t *at, size_t bytes, uint64_t offsets,
             hits = bytes_equal_16(at, HEAP_TOP_BYTE) | bytes_equal_16(end - 16, HEAP_TOP_BYTE)
                                                            << (left - 16);
         } else {
+            /* The processor's own prefetching stops at the end of each page. */
+            __builtin_prefetch(at + least(left - 1, KIB));
             size_t last = least(left, 64) - 16;
             hits = bytes_equal_16(at, HEAP_TOP_BYTE) |
                    bytes_equal_16(at + 16, HEAP_TOP_BYTE) << 16 |

@@ -4,7 +4,7 @@
 #include "libisogc/collect/background.h"
 #include "libisogc/collect/lost.h"
 #include "libisogc/collect/settings.h"
-#include "libisogc/collect/thread.h"
+#include "libisogc/collect/world.h"
 #include "libisogc/heap/blocks.h"
 #include "libisogc/os/limits.h"
 #include "libisogc/telemetry/telemetry.h"
@@ -41,6 +41,8 @@ static struct {
     _Atomic uint64_t asked_global; /* the last ticket that needs a global cycle */
     _Atomic unsigned asked_trigger;
     size_t held_at_verdict, allocated_at_tick;
+    uint64_t trial_chances, next_trial; /* since private-scope cycles last paid */
+    unsigned late_armings;              /* how many more global cycles arm late */
     uint64_t tick_ns, next_ceiling_ns;
     bool was_busy; /* between the last two ticks */
 } plan;
@@ -184,6 +186,9 @@ bool schedule_due(uint64_t now, size_t incoming, bool waiting, Start *start) {
                    true);
     if (peek(plan.wants_trial) && peek(plan.can_follow_up) && young_bytes() >= SECOND_VERDICT_BYTES)
         return due(start, TRIGGER_GROWTH, false, true);
+    /* Otherwise overlapping private-scope cycles could put a global one off for ever. */
+    if (peek(plan.deleting) && peek(plan.live) + peek(plan.promoted) >= peek(plan.trigger))
+        return false;
     /* Between requests almost nothing is live, so that is worth coming early for. */
     size_t nursery = peek(plan.can_follow_up) ? peek(plan.nursery) : 0;
     /* A host that asked for a big heap has paid for the memory, and fewer cycles cost less. */
@@ -196,20 +201,23 @@ bool schedule_due(uint64_t now, size_t incoming, bool waiting, Start *start) {
 }
 
 Lag schedule_lag(size_t incoming) {
-    if (peek(plan.deleting) && heap_used_bytes() > peek(plan.sweep_ceiling))
-        return LAG_RUNAWAY;
+    size_t used = heap_used_bytes() + incoming;
+    /* With no processor to spare, the work is all the threads' own, however late they do it. */
+    bool alone = background_exists() ? background_gives_way() : threads_alive() > world_cpus();
     if (peek(plan.deleting))
-        return incoming > peek(plan.headroom) / 4 ? LAG_RUNAWAY : LAG_BEHIND;
-    if (heap_used_bytes() + incoming > peek(plan.ceiling))
+        return heap_used_bytes() > peek(plan.sweep_ceiling) || incoming > peek(plan.headroom) / 4 ||
+                       (alone && used > peek(plan.goal) + peek(plan.slack) / 8)
+                   ? LAG_RUNAWAY
+                   : LAG_BEHIND;
+    if (used > peek(plan.ceiling))
         return LAG_RUNAWAY;
     if (!peek(plan.marking))
         return LAG_NONE;
     size_t marked = mark_totals().bytes - peek(plan.marked_at_start);
     /* A heap that has outgrown the plan with live data is no runaway. */
     size_t growth = excess(marked, peek(plan.marking_globally) ? peek(plan.live) : 0);
-    /* With no processor to spare, the marking is all the threads' own. */
-    size_t slack = peek(plan.slack) / (background_gives_way() ? 4 : 1) + growth;
-    size_t over = excess(heap_used_bytes() + incoming, peek(plan.goal) + growth);
+    size_t slack = (peek(plan.slack) + growth) / (alone ? 8 : 1);
+    size_t over = excess(used, peek(plan.goal) + (alone ? growth / 2 : growth));
     if (over > slack)
         return over > slack + slack / 8 ? LAG_RUNAWAY : LAG_PAST_GOAL;
     size_t expected = marked > peek(plan.expected) ? peek(plan.most_expected) : peek(plan.expected);
@@ -282,6 +290,8 @@ void schedule_started(Cycle *cycle) {
     cycle->tool_ticket = global ? peek(shared->control.collect_requests) : peek(plan.tools_served);
     poke(plan.tools_served, cycle->tool_ticket);
     cycle->young_bytes = young_bytes();
+    cycle->arms_late = global && plan.late_armings;
+    plan.late_armings -= cycle->arms_late;
     size_t used = heap_used_bytes(), live = peek(plan.live) + peek(plan.promoted);
     poke(plan.net_at_start, net_bytes());
     poke(plan.marked_at_start, cycle->at_start.bytes);
@@ -349,8 +359,8 @@ void schedule_marked(Cycle *cycle, bool has_verdict) {
     poke(plan.can_follow_up, cycle->route == ROUTE_TRACKING);
     /* Suspects that a follow-up finds are few, and can wait for the next cycle. */
     poke(plan.wants_follow_up, global && !cycle->follow_up);
-    /* Poisoning can be slower than allocating. */
-    bool slow = cycle->route == ROUTE_SNAPSHOT || settings.stress;
+    /* Poisoning or keeping objects one by one can be slower than allocating them. */
+    bool slow = cycle->route != ROUTE_TRACKING || settings.mode != MODE_COLLECT || settings.stress;
     poke(plan.sweep_ceiling, slow ? heap_used_bytes() + snapshot_room() : SIZE_MAX);
     poke(plan.deleting, true);
     poke(plan.deleting_globally, global);
@@ -360,12 +370,15 @@ void schedule_marked(Cycle *cycle, bool has_verdict) {
 static void plan_after_global(const Cycle *cycle, size_t marked, size_t garbage) {
     size_t held = clamp(excess(plan.held_at_verdict, garbage), marked, SIZE_MAX);
     poke(plan.live, marked);
-    adopt_plan((Findings){.live = marked,
-                          .held = held,
-                          .garbage = garbage,
-                          .allocated = cycle->late_bytes,
-                          .garbage_lingers = cycle->route != ROUTE_TRACKING &&
-                                             delete_suspect_bytes() > garbage / 4});
+    if (!cycle->arms_late)
+        plan.late_armings = pacer_late_armings(cycle->watched_pages, cycle->most_faults);
+    adopt_plan((Findings){
+        .live = marked,
+        .held = held,
+        .garbage = garbage,
+        .allocated = cycle->late_bytes,
+        .marker_is_free = background_has_cpu() && delete_suspect_bytes() <= garbage / 4,
+        .garbage_lingers = cycle->route != ROUTE_TRACKING && delete_suspect_bytes() > garbage / 4});
     poke(plan.allocated_at_global, peek(plan.allocated));
     poke(plan.global_ended_ns, now_ns());
     poke(plan.global_cost_ns,
@@ -374,8 +387,13 @@ static void plan_after_global(const Cycle *cycle, size_t marked, size_t garbage)
         tally(plan.idle_cycles, 1);
     poke(shared->collect_served, cycle->tool_ticket);
     /* With no suspects there is no follow-up to try private-scope cycles out. */
-    poke(plan.wants_trial, !peek(plan.nursery) && !delete_suspect_bytes() && garbage > marked / 8 &&
-                               cycle->convergence.pressure != PRESSURE_MOST);
+    bool may_try = !peek(plan.nursery) && !delete_suspect_bytes() && garbage > marked / 8 &&
+                   cycle->convergence.pressure != PRESSURE_MOST;
+    /* While they fail, at the first chance, the third, the ninth and so on. */
+    bool tries = may_try && ++plan.trial_chances >= plan.next_trial;
+    poke(plan.wants_trial, tries);
+    if (tries)
+        plan.next_trial = least(3 * plan.trial_chances, plan.trial_chances + 64);
 }
 
 bool schedule_deleted(const Cycle *cycle, const Deletion *deletion) {
@@ -384,21 +402,21 @@ bool schedule_deleted(const Cycle *cycle, const Deletion *deletion) {
         plan_after_global(cycle, marked, deletion->bytes + deletion->suspect_bytes);
     } else if (cycle->trigger != TRIGGER_STRESS) {
         size_t rescanned = cycle->at_end.rescanned_bytes - cycle->at_start.rescanned_bytes;
-        set_nursery(pacer_nursery(
-            peek(plan.nursery),
-            (Yield){.young = cycle->young_bytes + cycle->late_bytes,
-                    .survived = marked,
-                    .work = marked + rescanned / 2 + cycle->armed_pages * PAGE_BYTES / 4,
-                    .live = peek(plan.live),
-                    .lingers = deletion->suspect_bytes > 0,
-                    .follow_up = cycle->follow_up}));
+        set_nursery(pacer_nursery(peek(plan.nursery),
+                                  (Yield){.young = cycle->young_bytes + cycle->late_bytes,
+                                          .survived = marked,
+                                          .work = marked + rescanned / 4 +
+                                                  cycle->armed_pages * PAGE_BYTES / 8 +
+                                                  peek(plan.live) / 128,
+                                          .live = peek(plan.live),
+                                          .lingers = deletion->suspect_bytes > 0,
+                                          .follow_up = cycle->follow_up}));
+        if (peek(plan.nursery) && !cycle->follow_up)
+            plan.trial_chances = plan.next_trial = 0;
     }
-    /* The gaps are left alone only while they are a small part of the heap. */
     size_t nursery = cycle->route == ROUTE_TRACKING ? peek(plan.nursery) : 0;
-    size_t gaps = excess(blocks_taken_bytes(), heap_used_bytes());
-    bool few_gaps =
-        gaps < 3 * nursery + peek(plan.live) / 5 && blocks_taken_bytes() < peek(plan.ceiling) / 2;
-    spans_set_crowding(!nursery ? CROWDED_FIRST : few_gaps ? CROWDED_LAST : CROWDED_BEFORE_NEW);
+    size_t roomy = least(peek(plan.goal) + nursery / 4, peek(plan.ceiling) / 2);
+    spans_leave_gaps_until(nursery ? roomy : 0);
     poke(plan.deleting, false);
     poke(plan.deleting_globally, false);
     atomic_store(&plan.served, most(peek(plan.served), cycle->ticket));

@@ -21,7 +21,7 @@ typedef enum { THREAD_RUNNING, THREAD_SIGNALLED, THREAD_PARKED, THREAD_HELD } Th
 
 /* Collector work that a thread has done and not yet reported. */
 typedef struct {
-    uint64_t first_ns, last_ns, busy_ns, longest_ns, slices;
+    uint64_t first_ns, busy_ns, longest_ns, slices;
     unsigned reason;
 } AssistSum;
 

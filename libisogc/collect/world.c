@@ -331,7 +331,8 @@ size_t world_count_allocating(uint64_t since_ns, bool *on_this_cpu) {
     *on_this_cpu = false;
     lock_take(&registry.lock);
     for (size_t i = 0; i < registry.count; i++) {
-        bool recent = peek(registry.threads[i]->polled_ns) > since_ns;
+        bool recent =
+            peek(registry.threads[i]->polled_ns) > since_ns && !registry.threads[i]->is_collector;
         count += recent;
         *on_this_cpu |= recent && peek(registry.threads[i]->polled_cpu) == cpu;
     }

@@ -6,6 +6,7 @@
 #define REPORT_BYTES ((int64_t)(64 * KIB))
 
 enum { BIN_LEAST_SLOTS = 4, FIRST_BATCH = 4 };
+enum { INSPECTED_BYTES = 512, PLAIN_SLOTS_TO_TRUST = 128, VISITS_PER_LOOK = 32 };
 
 void cache_report(Cache *cache, int64_t used_change) {
     cache->unreported += used_change;
@@ -23,22 +24,26 @@ static void assign_storage(Cache *cache, Bin *bin, unsigned class) {
     cache->slots_assigned += capacity;
 }
 
-bool cache_refill_from_span(Cache *cache, Bin *bin, unsigned class) {
+/* Returns false if the bin's span has no free slot. */
+static bool refill_from_span(Cache *cache, Bin *bin, unsigned class) {
     if (!bin->span)
         return false;
-    if (!bin->end)
-        assign_storage(cache, bin, class);
-    size_t half = (size_t)(bin->end - bin->floor) / 2;
-    bin->batch = (uint16_t)least(most(FIRST_BATCH, 2U * bin->batch), half);
-    size_t count = span_take_slots(bin->span, &bin->cursor, bin->end, bin->batch);
-    bin->top = bin->end - count;
-    cache_report(cache, (int64_t)(count * size_classes[class].bytes));
-    return count;
+    size_t bytes = size_classes[class].bytes;
+    bin->batch = (uint16_t)least(most(FIRST_BATCH, 2U * bin->batch), most(BIN_BYTES / bytes, 2));
+    bin->run = span_take_run(bin->span, &bin->cursor, bin->batch);
+    if (range_empty(bin->run)) {
+        if (!bin->end)
+            assign_storage(cache, bin, class);
+        size_t half = (size_t)(bin->end - bin->floor) / 2;
+        bin->top -= span_take_slots(bin->span, &bin->cursor, bin->end, least(bin->batch, half));
+    }
+    cache_report(cache, (int64_t)(bin_count(bin, bytes) * bytes));
+    return !bin_empty(bin);
 }
 
 bool cache_refill(Cache *cache, Kind kind, unsigned class) {
     Bin *bin = &cache->bins[kind][class];
-    while (!cache_refill_from_span(cache, bin, class)) {
+    while (!refill_from_span(cache, bin, class)) {
         if (bin->span)
             span_disown(bin->span);
         bin->span = span_acquire(kind, class, cache->owner);
@@ -47,6 +52,26 @@ bool cache_refill(Cache *cache, Kind kind, unsigned class) {
             return false;
     }
     return true;
+}
+
+void bin_inspect(Bin *bin, size_t slot_bytes) {
+    if (bin->needs_no_clearing && ++bin->visits % VISITS_PER_LOOK)
+        return;
+    size_t count = least((size_t)(bin->end - bin->top), most(INSPECTED_BYTES / slot_bytes, 1));
+    for (size_t i = 0; i < count && !bin->pointers_seen; i++) {
+        const char *slot = bin->top[i];
+        if (peek(span_at(span_of((Address)slot))->guarded))
+            continue;
+        bool used = false;
+        for (const char *at = slot; at < slot + slot_bytes; at += sizeof(Address)) {
+            Address word;
+            memcpy(&word, at, sizeof word);
+            used |= word != 0;
+            bin->pointers_seen |= heap_holds(word % ((Address)1 << 8 * ADDRESS_BYTES));
+        }
+        bin->plain_seen = (uint16_t)least(bin->plain_seen + used, PLAIN_SLOTS_TO_TRUST);
+    }
+    bin->needs_no_clearing = !bin->pointers_seen && bin->plain_seen == PLAIN_SLOTS_TO_TRUST;
 }
 
 /* The slots freed longest ago go: the others are likelier to be in the processor's cache. */
@@ -65,8 +90,13 @@ void cache_make_room(Cache *cache, Bin *bin, unsigned class) {
 }
 
 void cache_empty_bin(Cache *cache, Bin *bin, unsigned class) {
-    if (!bin_empty(bin))
+    if (bin->top != bin->end)
         return_oldest(cache, bin, class, (size_t)(bin->end - bin->top));
+    if (!range_empty(bin->run)) {
+        span_return_run(bin->run);
+        cache_report(cache, -(int64_t)range_bytes(bin->run));
+        bin->run = (Range){0, 0};
+    }
 }
 
 void cache_flush(Cache *cache) {

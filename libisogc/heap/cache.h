@@ -6,12 +6,17 @@
 #include "libisogc/heap/spans.h"
 
 /* The slots are [top, end), and top moves down as far as floor. All zero is both empty and full,
- * which sends the first use down the slow path. */
+ * which sends the first use down the slow path. After them comes a run of neighbouring slots, which
+ * is cheaper to take from the span and to hand out. */
 typedef struct {
-    void **top, **end, **floor;
+    _Alignas(64) void **top;
+    void **end, **floor;
+    Range run;
     BlockIndex span; /* the one that refills come from */
     uint16_t cursor;
-    uint16_t batch; /* of the next refill; it starts small and doubles */
+    uint16_t batch;              /* of the next refill; it starts small and doubles */
+    uint16_t plain_seen, visits; /* by bin_inspect: used slots with no pointer, and its calls */
+    bool pointers_seen, needs_no_clearing;
 } Bin;
 
 enum { BIN_MOST_SLOTS = 512, BIN_SETS = KINDS + 3, CACHE_SLOTS = BIN_SETS * 8192 };
@@ -28,15 +33,22 @@ typedef struct {
 } Cache;
 
 INLINE bool bin_empty(const Bin *bin) {
-    return bin->top == bin->end;
+    return bin->top == bin->end && bin->run.start == bin->run.end;
 }
 
 INLINE bool bin_full(const Bin *bin) {
     return bin->top == bin->floor;
 }
 
-INLINE void *bin_pop(Bin *bin) {
-    return *bin->top++;
+INLINE size_t bin_count(const Bin *bin, size_t slot_bytes) {
+    return (size_t)(bin->end - bin->top) + range_bytes(bin->run) / slot_bytes;
+}
+
+INLINE void *bin_pop(Bin *bin, size_t slot_bytes) {
+    if (bin->top != bin->end)
+        return *bin->top++;
+    bin->run.start += slot_bytes;
+    return (void *)(bin->run.start - slot_bytes);
 }
 
 /* Frees an object whose state needs no other care. */
@@ -50,10 +62,10 @@ INLINE void bin_push(Bin *bin, void *object) {
         poke(block->unsettled, true);
 }
 
-/* Fills an empty bin from its span, if that has free slots. */
-bool cache_refill_from_span(Cache *cache, Bin *bin, unsigned class);
 /* Fills an empty bin, and fails only when the heap cannot grow. */
 bool cache_refill(Cache *cache, Kind kind, unsigned class);
+/* Looks at some of a bin's slots, to learn whether their old contents ever include pointers. */
+void bin_inspect(Bin *bin, size_t slot_bytes);
 /* Makes room in a full bin. */
 void cache_make_room(Cache *cache, Bin *bin, unsigned class);
 /* Frees every slot of the bin. Its span stays. */

@@ -93,15 +93,18 @@ typedef enum {
     PLACE_OWNED,     /* a thread allocates from it */
 } Place;
 
+/* How much of a span is free: less than half, more, or more than seven eighths. */
+typedef enum { ROOM_LITTLE, ROOM_HALF, ROOM_MOST, ROOMS } Room;
+
 typedef struct {
     _Alignas(32) Lock lock; /* guards free_slots, and each state's changes from and to free */
     BlockIndex next, prev;  /* under the class's lock; the owner's while it is in a request */
     uint32_t blocks;
     uint16_t spare_granules; /* between a large object's end and its span's */
     uint16_t free_slots;
-    _Atomic bool roomy;     /* which list it is in; changes under its lock while it is in neither */
-    _Atomic uint16_t owner; /* the number of the thread that last allocated from it */
-    _Atomic uint8_t place;  /* changes under the class's lock, or the owner lets go */
+    _Atomic uint8_t room;    /* which list it is in; changes under its lock while it is in none */
+    _Atomic uint16_t owner;  /* the number of the thread that last allocated from it */
+    _Atomic uint8_t place;   /* changes under the class's lock, or the owner lets go */
     _Atomic bool in_request; /* its owner keeps request objects in it */
     _Atomic bool guarded;    /* the program has changed the protection of some of its pages */
     _Atomic bool armed;      /* of every block, and only a hint: writing to it would fault */

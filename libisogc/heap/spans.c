@@ -12,18 +12,17 @@ typedef struct {
     _Atomic BlockIndex head;
 } SpanList;
 
-/* The second of each pair has the roomy spans. */
-static SpanList available[KINDS][CLASSES][2];
+static SpanList available[KINDS][CLASSES][ROOMS];
 
-static _Atomic Crowding crowding;
+static _Atomic size_t uncrowded_bytes;
 
-void spans_set_crowding(Crowding policy) {
-    poke(crowding, policy);
+void spans_leave_gaps_until(size_t taken_bytes) {
+    poke(uncrowded_bytes, taken_bytes);
 }
 
 static SpanList *list_for(BlockIndex first) {
     return &available[peek(block_at(first)->kind)][peek(block_at(first)->size_class)]
-                     [peek(span_at(first)->roomy)];
+                     [peek(span_at(first)->room)];
 }
 
 static void list_push(SpanList *list, BlockIndex first) {
@@ -79,6 +78,7 @@ static void create(BlockIndex first, size_t blocks, Kind kind, unsigned class, u
     span->free_slots = size_classes[class].slots;
     poke(span->owner, owner);
     poke(span->has_public, false);
+    poke(span->room, ROOM_MOST);
     poke(span->place, PLACE_OWNED);
     describe_blocks(first, 0, blocks, kind, class);
     if (kind == KIND_ROOT)
@@ -125,19 +125,20 @@ static bool unlist(BlockIndex first) {
     return listed;
 }
 
-void span_settle_above(BlockIndex first, unsigned sixteenths) {
+void span_settle(BlockIndex first) {
     Span *span = span_at(first);
-    size_t slots = size_classes[peek(block_at(first)->size_class)].slots;
-    bool empty = span->free_slots == slots, roomy = span->free_slots > slots - slots / 8 - 1;
+    size_t slots = size_classes[peek(block_at(first)->size_class)].slots, free = span->free_slots;
+    Room room = free >= slots - slots / 8 ? ROOM_MOST : free > slots / 2 ? ROOM_HALF : ROOM_LITTLE;
     Place place = peek(span->place);
-    if (place == PLACE_AVAILABLE && (empty || roomy != peek(span->roomy)) && unlist(first))
+    if (place == PLACE_AVAILABLE && (free == slots || room != peek(span->room)) && unlist(first))
         place = PLACE_FULL;
-    if (place == PLACE_FULL && empty) {
+    if (place == PLACE_FULL && free == slots) {
         destroy(first);
         return;
     }
-    if (place == PLACE_FULL && span->free_slots > slots * sixteenths / 16) {
-        poke(span->roomy, roomy);
+    /* A span with less than a sixteenth free is not worth searching. */
+    if (place == PLACE_FULL && free > slots / 16) {
+        poke(span->room, (uint8_t)room);
         SpanList *list = list_for(first);
         lock_take(&list->lock);
         list_push(list, first);
@@ -145,11 +146,6 @@ void span_settle_above(BlockIndex first, unsigned sixteenths) {
         lock_drop(&list->lock);
     }
     lock_drop(&span->lock);
-}
-
-void span_settle(BlockIndex first) {
-    /* A span with less than a sixteenth free is not worth searching. */
-    span_settle_above(first, 1);
 }
 
 static BlockIndex take_available(SpanList *list) {
@@ -165,10 +161,27 @@ static BlockIndex take_available(SpanList *list) {
     return first;
 }
 
+/* For a block that is about to be filled, one call is cheaper than a fault for each page. Not so in
+ * a small program, which may never fill it, or where a hypervisor takes most of the time. */
+static void back_with_memory(BlockIndex block) {
+    enum { SMALL_MIB = 8, SLOW_NS = 20 * MICROSECOND, PASSES_AFTER_SLOW = 16 };
+    static _Atomic unsigned passes;
+    unsigned left = peek(passes);
+    if (left || blocks_taken_bytes() < SMALL_MIB * MIB) {
+        poke(passes, left - (left > 0));
+        return;
+    }
+    uint64_t start = now_ns();
+    memory_populate((Range){block_address(block), block_address(block + 1)});
+    poke(passes, now_ns() - start > SLOW_NS ? PASSES_AFTER_SLOW : 0);
+}
+
 static BlockIndex make_span(Kind kind, unsigned class, uint16_t owner) {
     Range soiled;
     BlockIndex first = blocks_take(zone_of_kind(kind), size_classes[class].blocks, 1, &soiled);
     if (first) {
+        if (range_empty(soiled) && size_classes[class].bytes <= ONE_BLOCK_SLOTS_UP_TO)
+            back_with_memory(first);
         create(first, size_classes[class].blocks, kind, class, owner);
         lock_drop(&span_at(first)->lock);
     }
@@ -185,53 +198,55 @@ bool span_claim(BlockIndex first, Kind kind) {
     return claimed;
 }
 
-static bool is_armed_nursery(BlockIndex index) {
+/* Whether it is armed, and likely to be filled soon after the span that starts at `taken`. */
+static bool is_armed_nursery(BlockIndex index, BlockIndex taken) {
     if (!heap_holds(block_address(index)) || !peek(span_at(index)->armed))
         return false;
-    const Span *span = span_at(span_of(block_address(index)));
+    BlockIndex first = span_of(block_address(index));
+    const Span *span = span_at(first);
     return peek(block_at(index)->size_class) == CLASS_NONE ||
-           (peek(span->place) != PLACE_FULL && peek(span->roomy));
-}
-
-static bool is_worth_disarming(BlockIndex first, Kind kind) {
-    Span *span = span_at(first);
-    lock_take(&span->lock);
-    bool half_free = span->free_slots >= size_classes[peek(block_at(first)->size_class)].slots / 2;
-    lock_drop(&span->lock);
-    return peek(span->roomy) || (half_free && kind != KIND_MALLOC);
+           (peek(span->place) != PLACE_FULL && peek(span->room) >= peek(span_at(taken)->room));
 }
 
 /* Filling an armed span takes a fault for each page, and disarming it interrupts every processor.
- * So its neighbours that will be filled soon are disarmed with it. All that is read here is hints.
- */
+ * So neighbours with as much room are disarmed with it, and go to the front of their lists. */
 static void disarm_with_neighbours(BlockIndex first) {
-    enum { REACH = 16 };
+    enum { REACH = 32 };
     BlockIndex low = first, high = first + span_at(first)->blocks,
                mapped_end = peek(heap_extent.ends[ZONE_SCANNED]);
-    for (; first - low < REACH && is_armed_nursery(low - 1); low--)
+    for (; first - low < REACH && is_armed_nursery(low - 1, first); low--)
         continue;
-    for (; high - first < REACH && high < mapped_end && is_armed_nursery(high); high++)
+    for (; high - first < REACH && high < mapped_end && is_armed_nursery(high, first); high++)
         continue;
-    for (BlockIndex index = low; index < high; index++)
+    for (BlockIndex index = high; index-- > low;) {
         poke(span_at(index)->armed, false);
+        if (peek(span_at(index)->place) == PLACE_AVAILABLE && span_lock(index)) {
+            unlist(index);
+            span_settle(index);
+        }
+    }
     tracking_disarm((Range){block_address(low), block_address(high)});
 }
 
+static BlockIndex choose_span(Kind kind, unsigned class, uint16_t owner) {
+    size_t uncrowded = zone_of_kind(kind) == ZONE_SCANNED ? peek(uncrowded_bytes) : 0;
+    BlockIndex first = 0;
+    for (Room i = 0; i < ROOMS && !first; i++) {
+        if (i == 1 && blocks_taken_bytes() < uncrowded)
+            first = make_span(kind, class, owner);
+        if (!first)
+            first = take_available(&available[kind][class][uncrowded ? ROOM_MOST - i : i]);
+    }
+    return first ? first : make_span(kind, class, owner);
+}
+
 BlockIndex span_acquire(Kind kind, unsigned class, uint16_t owner) {
-    SpanList *crowded = &available[kind][class][false], *roomy = &available[kind][class][true];
-    Crowding policy = zone_of_kind(kind) == ZONE_SCANNED ? peek(crowding) : CROWDED_FIRST;
-    BlockIndex first = policy == CROWDED_FIRST ? take_available(crowded) : 0;
+    BlockIndex first = choose_span(kind, class, owner);
     if (!first)
-        first = take_available(roomy);
-    if (!first && policy == CROWDED_BEFORE_NEW)
-        first = take_available(crowded);
-    if (!first)
-        first = make_span(kind, class, owner);
-    if (!first)
-        first = take_available(crowded);
-    if (first)
-        poke(span_at(first)->owner, owner);
-    if (first && peek(span_at(first)->armed) && is_worth_disarming(first, kind))
+        return 0;
+    Span *span = span_at(first);
+    poke(span->owner, owner);
+    if (peek(span->armed) && peek(span->room) > ROOM_LITTLE)
         disarm_with_neighbours(first);
     return first;
 }
@@ -252,6 +267,38 @@ INLINE size_t free_bytes_from(Address start, Address end) {
     return excess(end, start);
 }
 
+Range span_take_run(BlockIndex first, uint16_t *cursor, size_t wanted) {
+    enum { WORTHWHILE_SLOTS = 32 };
+    Span *span = span_at(first);
+    const SizeClass *class = &size_classes[peek(block_at(first)->size_class)];
+    size_t bytes = class->bytes, granules = bytes / GRANULE_BYTES;
+    Address start = block_address(first), slot = start + *cursor * GRANULE_BYTES;
+    Address end = least(start + class->slots * bytes, slot + wanted * bytes);
+    lock_take(&span->lock);
+    Range run = {slot, span->free_slots == class->slots ? end : slot + free_bytes_from(slot, end)};
+    if (run.end < end && range_bytes(run) < WORTHWHILE_SLOTS * bytes)
+        run.end = slot;
+    size_t count = range_bytes(run) / bytes;
+    _Atomic uint8_t *state = state_of(slot);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++, state += granules)
+        poke(*state, STATE_CACHED);
+    span->free_slots = (uint16_t)(span->free_slots - count);
+    poke(block_at(first)->unsettled, true);
+    lock_drop(&span->lock);
+    *cursor = (uint16_t)((run.end - start) / GRANULE_BYTES);
+    return run;
+}
+
+void span_return_run(Range run) {
+    BlockIndex first = span_of(run.start);
+    size_t bytes = slot_bytes(first);
+    lock_take(&span_at(first)->lock);
+    for (Address slot = run.start; slot < run.end; slot += bytes, span_at(first)->free_slots++)
+        poke(*state_of(slot), STATE_FREE);
+    span_settle(first);
+}
+
 size_t span_take_slots(BlockIndex first, uint16_t *cursor, void **top, size_t wanted) {
     Span *span = span_at(first);
     const SizeClass *class = &size_classes[peek(block_at(first)->size_class)];
@@ -261,13 +308,6 @@ size_t span_take_slots(BlockIndex first, uint16_t *cursor, void **top, size_t wa
     lock_take(&span->lock);
     size_t count = least(wanted, span->free_slots);
     void **next = top - count;
-    size_t in_a_row = least(count, free_bytes_from(slot, least(end, slot + count * bytes)) / bytes);
-    _Atomic uint8_t *in_row = state_of(slot);
-#pragma GCC unroll 4
-    for (size_t i = 0; i < in_a_row; i++, slot += bytes, in_row += granules) {
-        poke(*in_row, STATE_CACHED);
-        *next++ = (void *)slot;
-    }
     while (next < top) {
         if (slot >= end)
             slot = start;

@@ -18,13 +18,16 @@ INLINE size_t heap_used_bytes(void) {
 BlockIndex span_acquire(Kind kind, unsigned class, uint16_t owner);
 /* The same for this very span, if it is of this kind and in its class's list. */
 bool span_claim(BlockIndex first, Kind kind);
-/* When to fill the gaps in a span that is not roomy. Doing so first lets the roomy ones empty. But
- * a new object dirties its page, and a private-scope cycle then rescans all its neighbours. */
-typedef enum { CROWDED_FIRST, CROWDED_BEFORE_NEW, CROWDED_LAST } Crowding;
-
-void spans_set_crowding(Crowding policy);
+/* Filling the gaps in crowded spans first lets the roomy ones empty, and is what 0 asks for. But a
+ * new object dirties its page, and a private-scope cycle then rescans all its neighbours. So
+ * otherwise they come after roomy spans, and until the heap has this size after new ones too. */
+void spans_leave_gaps_until(size_t taken_bytes);
 void span_disown(BlockIndex first);
 
+/* Takes up to `wanted` free slots of an owned span for a cache, if enough of them lie in a row at
+ * *cursor. Otherwise the run is empty. */
+Range span_take_run(BlockIndex first, uint16_t *cursor, size_t wanted);
+void span_return_run(Range run);
 /* Moves up to `wanted` free slots of an owned span into a cache: they end just below *top, lowest
  * address last to go in. *cursor is where the search goes on next time. Returns how many. */
 size_t span_take_slots(BlockIndex first, uint16_t *cursor, void **top, size_t wanted);
@@ -35,8 +38,6 @@ void spans_return_slots(void *const *slots, size_t count);
 bool span_lock(BlockIndex first);
 /* Unlocks it, and lists it or gives its blocks back according to its free slots. */
 void span_settle(BlockIndex first);
-/* The same, but it is listed only if more than this share of its slots are free. */
-void span_settle_above(BlockIndex first, unsigned sixteenths);
 
 /* Records that the span holds objects of the marked colour. */
 void span_note_marked(BlockIndex first, uint8_t colour);

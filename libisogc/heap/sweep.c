@@ -23,7 +23,8 @@ static size_t sweep_singly(_Atomic uint8_t *group, uint64_t dead, size_t bytes, 
 /* Deals with the objects that have flags. Returns the dead ones among them. */
 static uint64_t find_flagged(_Atomic uint8_t *group, uint64_t dead, size_t bytes, Sweep *sweep) {
     uint64_t flagged = 0;
-    for (unsigned i = 0; i < GROUP; i++) {
+    for (uint64_t rest = ~bytes_equal_64((void *)group, STATE_FREE); rest; rest &= rest - 1) {
+        int i = __builtin_ctzll(rest);
         uint8_t state = peek(group[i]);
         flagged |= (uint64_t)(state > COLOUR_BITS) << i;
         if (unlikely(state & FLAG_FREED) && state & FLAG_KEPT && sweep->marks_are_fresh &&
@@ -96,12 +97,7 @@ void span_sweep(BlockIndex first, Sweep *sweep) {
             sweep->suspect_bytes += span_census(first, peek(palette.suspect));
     }
     poke(span_at(first)->has_public, span_holds(first, colour_set(peek(palette.marked))));
-    /* Young objects among old ones cost a fault and a rescan for each page, in every private-scope
-     * cycle. So such holes are filled only once after each global one. But malloc's old garbage
-     * goes in the private-scope cycle that follows. */
-    bool shunned = !sweep->marks_are_fresh && peek(span_at(first)->has_public) &&
-                   peek(block->kind) != KIND_MALLOC;
-    span_settle_above(first, shunned ? 8 : 1);
+    span_settle(first);
 }
 
 size_t span_census(BlockIndex first, ColourSet colours) {

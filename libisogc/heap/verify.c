@@ -156,8 +156,8 @@ static Violation check_bin(const Bin *bin, unsigned class, bool for_requests, ui
                 block_address(bin->span));
         REQUIRE(ONE_REQUEST, peek(span->in_request) == for_requests, block_address(bin->span));
     }
-    for (void **entry = bin->top; entry < bin->end; entry++) {
-        Address slot = (Address)*entry;
+    for (Bin rest = *bin; !bin_empty(&rest);) {
+        Address slot = (Address)bin_pop(&rest, size_classes[class].bytes);
         REQUIRE(CACHES_AGREE,
                 heap_holds(slot) && peek(*state_of(slot)) == STATE_CACHED &&
                     peek(block_at(block_index(slot))->size_class) == class,

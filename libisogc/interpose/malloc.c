@@ -9,7 +9,7 @@
 #include "libisogc/heap/blocks.h"
 
 EXPORT void *malloc(size_t bytes) {
-    return allocate(KIND_MALLOC, bytes);
+    return allocate_uninitialized(bytes, 0);
 }
 
 EXPORT void free(void *object) {
@@ -27,7 +27,7 @@ EXPORT void *calloc(size_t count, size_t bytes) {
 
 INLINE void *resize(void *object, size_t bytes) {
     if (!object)
-        return allocate(KIND_MALLOC, bytes);
+        return allocate_uninitialized(bytes, 0);
     if (bytes)
         return object_resize(object, bytes, CALLER);
     release(object);
@@ -45,7 +45,7 @@ EXPORT void *reallocarray(void *object, size_t count, size_t bytes) {
 /* glibc rounds an alignment up to a power of two. */
 INLINE void *allocate_aligned(size_t alignment, size_t bytes) {
     if (alignment <= GRANULE_BYTES)
-        return allocate(KIND_MALLOC, bytes);
+        return allocate_uninitialized(bytes, 0);
     if (alignment > SIZE_MAX / 2 + 1) {
         errno = EINVAL;
         return NULL;

@@ -34,7 +34,7 @@ static void *fail_as_cxx_does(const char *name, size_t bytes, size_t alignment) 
 }
 
 static void *new_object(size_t bytes) {
-    void *object = allocate(KIND_MALLOC, bytes);
+    void *object = allocate_uninitialized(bytes, 0);
     return likely(object) ? object : fail_as_cxx_does("_Znwm", bytes, 0);
 }
 
@@ -70,7 +70,7 @@ REPLACEABLE void *_ZnamSt11align_val_t(size_t bytes, size_t alignment) {
 #define NEW_WITHOUT_THROWING(name, is_plain, alignment)                                            \
     REPLACEABLE void *name(size_t bytes, size_t second) {                                          \
         static Operator *_Atomic cache;                                                            \
-        void *object = is_plain ? allocate(KIND_MALLOC, bytes) : NULL;                             \
+        void *object = is_plain ? allocate_uninitialized(bytes, 0) : NULL;                         \
         Operator *real = object ? NULL : of_cxx_library(#name, &cache);                            \
         return object ? object                                                                     \
                : real ? real(bytes, second)                                                        \

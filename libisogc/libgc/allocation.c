@@ -80,7 +80,8 @@ INLINE void *take(Kind kind, size_t bytes, Address caller) {
     size_t last = bytes + overhead_bytes(kind) - 1;
     if (trailer_bytes(kind) && unlikely(bytes >= ZONE_BYTES))
         return out_of_memory(bytes);
-    return allocate_from_set(kind, last, false, caller, take_slowly);
+    return allocate_wanted(
+        (Wanted){.kind = kind, .bytes = last, .caller = caller, .slowly = take_slowly});
 }
 
 INLINE void *take_atomic(size_t bytes, Address caller) {
@@ -170,21 +171,26 @@ void *gc_generic_malloc(size_t bytes, unsigned kind) {
     return take_of_kind(bytes, kind, CALLER);
 }
 
-/* Makes objects of the slots, each pointing to the next, and returns the first. */
-INLINE void *link_slots(void *const *slots, size_t count, Kind kind, size_t bytes) {
+/* Makes objects of some of the bin's slots, each pointing to the next, after *link. Returns their
+ * size. */
+INLINE size_t link_slots(Bin *bin, void **link, Kind kind, size_t bytes) {
     uint8_t colour = birth_colour(kind, false);
+    Bin slots = *bin;
+    size_t count = least(bin_count(&slots, bytes), BATCH_BYTES / bytes);
     for (size_t i = 0; i < count; i++) {
-        void **object = slots[i];
+        void **object = bin_pop(&slots, bytes);
         /* The next batch, if the span has room for one. */
         __builtin_prefetch((char *)object + BATCH_BYTES);
         poke(*state_of((Address)object), colour);
-        if (kind != KIND_BYTES && __builtin_constant_p(bytes))
-            memset(object, 0, bytes);
-        else if (kind != KIND_BYTES)
+        if (kind != KIND_BYTES && bytes <= EXACT_SLOTS_UP_TO)
             zero_granules(object, bytes);
-        *object = i + 1 < count ? slots[i + 1] : NULL;
+        else if (kind != KIND_BYTES)
+            memset(object, 0, bytes);
+        link = *link = object;
     }
-    return count ? slots[0] : NULL;
+    *link = NULL;
+    *bin = slots;
+    return count * bytes;
 }
 
 /* Links more objects of the first one's class after it, from what the thread has cached. No stop
@@ -194,14 +200,12 @@ INLINE void chain_more(void **first, Kind kind, void **list) {
     size_t bytes = size_classes[class].bytes;
     Bin *bin = &local.thread->cache.bins[kind][class];
     allocator_enter();
-    size_t count = bytes ? least((size_t)(bin->end - bin->top), BATCH_BYTES / bytes) : 0;
     /* Nearly all are Guile's pairs and Nix's values. */
-    *first = bytes == 16   ? link_slots(bin->top, count, kind, 16)
-             : bytes == 32 ? link_slots(bin->top, count, kind, 32)
-                           : link_slots(bin->top, count, kind, bytes);
-    bin->top += count;
+    local.countdown -=
+        (int64_t)(bytes == 16   ? link_slots(bin, first, kind, 16)
+                  : bytes == 32 ? link_slots(bin, first, kind, 32)
+                                : link_slots(bin, first, kind, bytes ? bytes : SIZE_MAX));
     *list = first;
-    local.countdown -= (int64_t)(count * bytes);
     if (allocator_leave_finds_stop_due())
         thread_stop_now(first);
 }

@@ -17,6 +17,10 @@ bool memory_release(Range pages) {
     return range_empty(pages) || sys(madvise, pages.start, range_bytes(pages), MADV_DONTNEED) == 0;
 }
 
+void memory_populate(Range pages) {
+    sys(madvise, pages.start, range_bytes(pages), MADV_POPULATE_WRITE);
+}
+
 void memory_make_writable(Range pages) {
     sys(mprotect, pages.start, range_bytes(pages), READ_WRITE);
     sys(madvise, pages.start, range_bytes(pages), ADVICE_REMOVE_GUARD);

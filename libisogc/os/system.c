@@ -23,6 +23,10 @@ uint64_t now_ns(void) {
     return read_clock(CLOCK_MONOTONIC);
 }
 
+uint64_t boot_time_ns(void) {
+    return read_clock(CLOCK_BOOTTIME);
+}
+
 uint64_t unix_time_ns(void) {
     return read_clock(CLOCK_REALTIME);
 }

@@ -14,6 +14,7 @@
 long guarded_syscall(long number, long a, long b, long c, long d, long e, long f);
 
 uint64_t now_ns(void);
+uint64_t boot_time_ns(void); /* unlike now_ns, it goes on while the host is suspended */
 uint64_t unix_time_ns(void);
 uint64_t thread_cpu_ns(void);
 uint64_t thread_page_faults(void);

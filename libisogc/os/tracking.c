@@ -108,7 +108,7 @@ int pages_find(Range *remaining, PageScan scan, RangeVisitor *visit, void *conte
     if (found < 0)
         return (int)found;
     remaining->start = request.walk_end;
-    for (long i = 0; i < found; i++) // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage)
+    for (long i = 0; visit && i < found; i++) // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage)
         visit((Range){runs[i].start, runs[i].end}, context);
     return 0;
 }

@@ -40,7 +40,8 @@ typedef struct {
 } PageScan;
 
 /* One system call's worth: visits runs of pages from the front of *remaining, and takes what it
- * has covered off it. Only the queries for dirty pages need the userfaultfd. */
+ * has covered off it. The visitor may be NULL. Only the queries for dirty pages need the
+ * userfaultfd. */
 int pages_find(Range *remaining, PageScan scan, RangeVisitor *visit, void *context);
 
 #endif

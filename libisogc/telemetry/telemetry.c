@@ -29,7 +29,7 @@ static void begin_instance(void) {
     shared->pid = (uint32_t)os_process_id();
     shared->parent_instance = own.instance;
     shared->instance = own.instance = most(os_random() >> 1, 1);
-    shared->started_ns = now_ns();
+    shared->started_ns = boot_time_ns();
     shared->started_unix_ns = unix_time_ns();
     memcpy(shared->command, own.command, sizeof own.command);
 }
@@ -76,7 +76,7 @@ void telemetry_prepare(void) {
 INLINE void write_record(Record *record, EventType type, const void *fields, size_t bytes) {
     if (unlikely(!writer_tid))
         writer_tid = (uint32_t)os_thread_id();
-    *record = (Record){.time_ns = now_ns(), .type = type, .tid = writer_tid};
+    *record = (Record){.time_ns = boot_time_ns(), .type = type, .tid = writer_tid};
     memcpy(record->fields, fields, bytes);
     ring_write(shared, record);
 }

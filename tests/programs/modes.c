@@ -18,6 +18,18 @@ CASE(observe_reports_and_keeps) {
     CHECK(telemetry()->gauges.mode == MODE_OBSERVE && telemetry()->counters.reclaimed_bytes == 0);
 }
 
+static void allocate_early(int count, char **arguments) {
+    if (count > 1 && strstr(arguments[1], "before_libc"))
+        free(malloc(1));
+}
+
+__attribute__((used, section(".preinit_array"))) static void (*early)(int,
+                                                                      char **) = allocate_early;
+
+FRESH_CASE(observe_holds_from_before_libc_is_ready) {
+    CHECK(telemetry()->gauges.mode == MODE_OBSERVE && getenv("ISOGC_MODE"));
+}
+
 static void churn(size_t bytes) {
     for (size_t done = 0; done < bytes; done += OBJECT_BYTES)
         free(memset(malloc(OBJECT_BYTES), 1, OBJECT_BYTES));

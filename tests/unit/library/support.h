@@ -57,7 +57,7 @@ static inline Address take_object(Cache *cache, Kind kind, size_t bytes, uint8_t
     Bin *bin = &cache->bins[kind][class_for(bytes)];
     if (bin_empty(bin) && !cache_refill(cache, kind, class_for(bytes)))
         abort();
-    Address object = (Address)bin_pop(bin);
+    Address object = (Address)bin_pop(bin, size_classes[class_for(bytes)].bytes);
     poke(*state_of(object), state);
     return object;
 }
