@@ -18,6 +18,7 @@
 
 #define POLL_BYTES (64 * KIB)
 #define PRESSED_POLL_BYTES (8 * KIB)
+#define CRUSHED_POLL_BYTES KIB /* a few dozen objects, each of which may cost a fault */
 #define REPORT_BYTES (256 * KIB)
 #define EVENT_SPAN_NS (10 * MILLISECOND)
 /* A cycle older than this is being advanced only at rare waits, so each does more. */
@@ -196,8 +197,9 @@ size_t assist_poll(Thread *thread, size_t allocated, size_t incoming, bool may_s
     bool pressed = cycle_is_active() && (peek(thread->rest_until_ns) - now < MILLISECOND ||
                                          schedule_lag(0) == LAG_RUNAWAY);
     thread->until_poll =
-        least(pressed || cycle_pressure() == PRESSURE_MOST ? PRESSED_POLL_BYTES : POLL_BYTES,
-              thread->poll_bytes);
+        least(thread->poll_bytes, cycle_pressure() == PRESSURE_MOST ? CRUSHED_POLL_BYTES
+                                  : pressed                         ? PRESSED_POLL_BYTES
+                                                                    : POLL_BYTES);
     return thread->until_poll;
 }
 

@@ -6,15 +6,25 @@
  * that allocates fast beside a marker with its own processor, which then seldom needs help. */
 enum { HEADROOM_PERCENT = 55, GROWING_HEADROOM_PERCENT = 68, RACING_HEADROOM_PERCENT = 100 };
 
-Plan pacer_plan(Findings findings) {
-    bool growing = findings.garbage < findings.live / 16;
-    size_t headroom = findings.live / 100 * (growing ? GROWING_HEADROOM_PERCENT : HEADROOM_PERCENT);
-    if (findings.garbage_lingers && !growing)
+/* Without a nursery, cycles of a small heap would come too often for their fixed costs. */
+#define LEAST_HEADROOM_ALONE (3 * LEAST_HEADROOM)
+
+static size_t choose_headroom(Findings findings) {
+    if (findings.garbage < findings.live / 16)
+        return most(findings.live / 100 * GROWING_HEADROOM_PERCENT, LEAST_HEADROOM);
+    /* Much of what was allocated and marked within the cycle is dead already. */
+    size_t floating = least(findings.floating, findings.live / 2), live = findings.live - floating;
+    size_t headroom = live / 100 * HEADROOM_PERCENT;
+    if (findings.marker_is_free)
+        headroom = clamp(2 * findings.allocated, headroom, live / 100 * RACING_HEADROOM_PERCENT);
+    if (findings.garbage_lingers)
         headroom = headroom / 3 * 2;
-    if (findings.marker_is_free && !growing)
-        headroom =
-            clamp(2 * findings.allocated, headroom, findings.live / 100 * RACING_HEADROOM_PERCENT);
-    headroom = most(headroom, LEAST_HEADROOM);
+    headroom = most(headroom, findings.has_nursery ? LEAST_HEADROOM : LEAST_HEADROOM_ALONE);
+    return headroom - least(floating / 2, headroom / 4);
+}
+
+Plan pacer_plan(Findings findings) {
+    size_t headroom = choose_headroom(findings);
     /* Near the ceiling, cycles come closer together. Half of what is left allows for the garbage
      * that waits for its second verdict. */
     headroom = least(headroom, most(excess(findings.ceiling, findings.held) / 2, MIB / 2));
@@ -99,7 +109,11 @@ size_t pacer_nursery(size_t nursery, Yield yield) {
         return died > yield.survived * 2 ? largest : 0;
     if (yield.follow_up)
         return nursery;
-    if (yield.work > died * 3 / 2)
+    /* What global cycles alone would take for the same garbage. Survivors need one anyway. */
+    double rate = 1.3 * (double)yield.live /
+                  (double)most(yield.live / 100 * HEADROOM_PERCENT, LEAST_HEADROOM_ALONE);
+    if ((double)yield.work >
+        (rate < 0.5 ? 0.5 : rate) * (double)died * (double)died / (double)most(yield.young, 1))
         return nursery >= largest ? 0 : least(nursery * 2, largest);
     if (yield.work > died / 32)
         return clamp(nursery + nursery / 2, smallest, largest);

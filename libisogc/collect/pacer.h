@@ -13,8 +13,10 @@ typedef struct {
     size_t held;          /* still in use for good: the live, the kept and the caches */
     size_t garbage;       /* reclaimed, or waiting for its second verdict */
     size_t allocated;     /* while the cycle ran */
+    size_t floating;      /* those of them that were marked */
     size_t ceiling;       /* what the heap must stay under, or SIZE_MAX */
     bool garbage_lingers; /* the second verdict takes another global cycle */
+    bool has_nursery;     /* private-scope cycles are paying */
     bool marker_is_free;  /* marking has a processor to itself, and one verdict is enough */
 } Findings;
 

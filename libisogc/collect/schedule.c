@@ -68,6 +68,7 @@ static size_t old_bytes(size_t incoming) {
 
 static void adopt_plan(Findings findings) {
     findings.ceiling = peek(plan.ceiling);
+    findings.has_nursery = peek(plan.nursery);
     Plan next = pacer_plan(findings);
     size_t lift = excess(least(peek(plan.least_heap), findings.ceiling), next.goal);
     next = (Plan){next.trigger + lift - lift / 8, next.goal + lift};
@@ -297,8 +298,9 @@ void schedule_started(Cycle *cycle) {
     poke(plan.marked_at_start, cycle->at_start.bytes);
     poke(plan.expected, global ? least(used, live + live / 8) : cycle->young_bytes);
     poke(plan.most_expected, global ? used : 2 * cycle->young_bytes);
-    poke(plan.runway,
-         global ? most(excess(peek(plan.goal), old_bytes(0)), peek(plan.headroom) / 4) : MIB / 4);
+    poke(plan.runway, global ? most(excess(peek(plan.goal), old_bytes(0)),
+                                    most(peek(plan.headroom), used / 2) / 4)
+                             : MIB / 4);
     size_t room = least(used / 4, cycle->route == ROUTE_SNAPSHOT ? snapshot_room() : SIZE_MAX);
     /* The first cycle starts well past the goal, and so may one that a huge allocation triggers. */
     poke(plan.slack,
@@ -318,8 +320,11 @@ void schedule_started(Cycle *cycle) {
 bool schedule_is_futile(const Cycle *cycle) {
     size_t marked = mark_totals().bytes - cycle->at_start.bytes;
     size_t allocated = cycle->young_bytes + excess(net_bytes(), peek(plan.net_at_start));
-    return cycle->scope == SCOPE_PRIVATE && !cycle->follow_up && cycle->trigger == TRIGGER_GROWTH &&
-           marked > 2 * peek(plan.nursery) && marked > allocated / 4 * 3;
+    /* One that gives suspects their second verdict must go on. */
+    return cycle->scope == SCOPE_PRIVATE && !(cycle->follow_up && delete_suspect_bytes()) &&
+           cycle->trigger == TRIGGER_GROWTH &&
+           marked > 2 * most(peek(plan.nursery), SECOND_VERDICT_BYTES) &&
+           marked > allocated / 4 * 3;
 }
 
 static void set_nursery(size_t nursery) {
@@ -377,6 +382,7 @@ static void plan_after_global(const Cycle *cycle, size_t marked, size_t garbage)
         .held = held,
         .garbage = garbage,
         .allocated = cycle->late_bytes,
+        .floating = excess(cycle->late_bytes + cycle->candidates_left, garbage),
         .marker_is_free = background_has_cpu() && delete_suspect_bytes() <= garbage / 4,
         .garbage_lingers = cycle->route != ROUTE_TRACKING && delete_suspect_bytes() > garbage / 4});
     poke(plan.allocated_at_global, peek(plan.allocated));
@@ -386,6 +392,9 @@ static void plan_after_global(const Cycle *cycle, size_t marked, size_t garbage)
     if (peek(plan.idle_cycles) && !cycle->follow_up)
         tally(plan.idle_cycles, 1);
     poke(shared->collect_served, cycle->tool_ticket);
+    /* A program that loses next to nothing would pay for private-scope cycles in vain. */
+    if (garbage < marked / 64 && !settings.stress)
+        set_nursery(0);
     /* With no suspects there is no follow-up to try private-scope cycles out. */
     bool may_try = !peek(plan.nursery) && !delete_suspect_bytes() && garbage > marked / 8 &&
                    cycle->convergence.pressure != PRESSURE_MOST;
@@ -402,15 +411,15 @@ bool schedule_deleted(const Cycle *cycle, const Deletion *deletion) {
         plan_after_global(cycle, marked, deletion->bytes + deletion->suspect_bytes);
     } else if (cycle->trigger != TRIGGER_STRESS) {
         size_t rescanned = cycle->at_end.rescanned_bytes - cycle->at_start.rescanned_bytes;
-        set_nursery(pacer_nursery(peek(plan.nursery),
-                                  (Yield){.young = cycle->young_bytes + cycle->late_bytes,
-                                          .survived = marked,
-                                          .work = marked + rescanned / 4 +
-                                                  cycle->armed_pages * PAGE_BYTES / 8 +
-                                                  peek(plan.live) / 128,
-                                          .live = peek(plan.live),
-                                          .lingers = deletion->suspect_bytes > 0,
-                                          .follow_up = cycle->follow_up}));
+        set_nursery(
+            pacer_nursery(peek(plan.nursery),
+                          (Yield){.young = cycle->young_bytes + cycle->late_bytes,
+                                  .survived = marked,
+                                  .work = marked + rescanned / 4 + cycle->armed_pages * PAGE_BYTES +
+                                          peek(plan.live) / 128,
+                                  .live = peek(plan.live),
+                                  .lingers = deletion->suspect_bytes > 0,
+                                  .follow_up = cycle->follow_up}));
         if (peek(plan.nursery) && !cycle->follow_up)
             plan.trial_chances = plan.next_trial = 0;
     }
