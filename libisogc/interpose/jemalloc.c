@@ -1,14 +1,14 @@
 /* jemalloc's own calls. A program that is linked with it takes them and malloc for one family, and
- * may give an object from either to the other. Flags for arenas and caches mean nothing here, and
- * all new memory is zeroed. */
+ * may give an object from either to the other. Flags for arenas and caches mean nothing here. */
 #include "libisogc/collect/allocate.h"
 
-enum { ALIGNMENT_BITS = 0x3f };
+enum { ALIGNMENT_BITS = 0x3f, ZEROED = 0x40 };
 
 static size_t alignment_of(int flags) {
     return most((size_t)1 << (flags & ALIGNMENT_BITS), GRANULE_BYTES);
 }
 
+/* Always zeroed. */
 INLINE void *allocate_flagged(size_t bytes, int flags) {
     return alignment_of(flags) == GRANULE_BYTES
                ? allocate(KIND_MALLOC, bytes)
@@ -20,9 +20,9 @@ EXPORT void *mallocx(size_t bytes, int flags) {
 }
 
 EXPORT void *rallocx(void *object, size_t bytes, int flags) {
-    if (alignment_of(flags) == GRANULE_BYTES)
-        return object_resize(object, bytes, CALLER);
     size_t had = object_usable_bytes(object, "rallocx");
+    if (alignment_of(flags) == GRANULE_BYTES && (!(flags & ZEROED) || bytes <= had))
+        return object_resize(object, bytes, CALLER);
     void *moved = allocate_flagged(bytes, flags);
     if (moved) {
         memcpy(moved, object, least(had, bytes));

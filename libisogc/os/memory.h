@@ -25,6 +25,7 @@
 bool memory_map(Range pages);
 /* Gives the pages back to the kernel; they read as zero afterwards. Fails for locked pages. */
 bool memory_release(Range pages);
+/* Backs the pages now, so that writing them later does not fault. */
 void memory_populate(Range pages);
 void memory_make_writable(Range pages);
 /* Linux 6.13's, which Debian 12's headers lack. */

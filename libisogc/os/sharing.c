@@ -32,11 +32,6 @@ void sharing_detach(void *at, size_t bytes) {
     sys(mmap, at, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 }
 
-void sharing_populate(void *at, size_t bytes) {
-    Address start = round_down((Address)at, PAGE_BYTES);
-    sys(madvise, start, (Address)at + bytes - start, MADV_POPULATE_WRITE);
-}
-
 static bool listener_is_trusted(long connection) {
     struct ucred peer = {.uid = (uid_t)-1};
     socklen_t length = sizeof peer;

@@ -8,8 +8,6 @@
 bool sharing_create(void *at, size_t bytes);
 /* Puts private, zeroed memory there instead. */
 void sharing_detach(void *at, size_t bytes);
-/* Backs the pages now, so that writing them later does not fault. */
-void sharing_populate(void *at, size_t bytes);
 /* Sends the memfd to the abstract socket of this name, if root or our own user listens there. */
 void sharing_announce(const char *name, size_t length);
 

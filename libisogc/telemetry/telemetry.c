@@ -70,7 +70,8 @@ void telemetry_prepare(void) {
     if (backed >= SHM_RING_RECORDS || backed >= peek(shared->ring_head) + STRETCH / 2)
         return;
     poke(own.backed_records, backed + STRETCH);
-    sharing_populate(&shared->ring[backed], STRETCH * sizeof(Slot));
+    Address start = (Address)&shared->ring[backed];
+    memory_populate((Range){round_down(start, PAGE_BYTES), start + STRETCH * sizeof(Slot)});
 }
 
 INLINE void write_record(Record *record, EventType type, const void *fields, size_t bytes) {

@@ -43,3 +43,14 @@ CASE(our_memory_given_to_it) {
         sdallocx(malloc(bytes), bytes, 0);
     }
 }
+
+/* malloc stops clearing a size whose slots have long held no pointer. */
+CASE(growing_with_zeros) {
+    for (int i = 0; i < 1000000; i++)
+        free(memset(malloc(200), 7, 200));
+    for (int i = 0; i < 100; i++) {
+        char *object = rallocx(mallocx(8, ZEROED), 200, ZEROED);
+        CHECK(!memchr(object, 7, 200));
+        free(memset(object, 7, 200));
+    }
+}
