@@ -16,7 +16,7 @@ LIBRARY_OBJECTS := $(call objects,$(LIBRARY_CORE) $(LIBRARY_WRAPPERS))
 # The wrappers replace the very functions that fortification would redirect to.
 LIBRARY_FLAGS := -fPIC -fvisibility=hidden -fno-plt -fasynchronous-unwind-tables \
                  -U_FORTIFY_SOURCE -fno-strict-aliasing -fno-builtin-malloc -fno-builtin-calloc \
-                 -fno-builtin-realloc -fno-builtin-free -fno-tree-slp-vectorize
+                 -fno-builtin-realloc -fno-builtin-free -fno-tree-slp-vectorize -falign-functions=64
 LIBRARY_LINK := -shared -Wl,-z,now,-z,nodelete,-z,defs,-z,noexecstack
 
 $(BUILD)/obj/libisogc/%.o: LOCAL_FLAGS += $(LIBRARY_FLAGS)

@@ -52,6 +52,13 @@ INLINE void *allocate_slot(void *object, size_t zeroed_bytes, Kind kind, bool re
     return object;
 }
 
+/* The allowance tells how much of a small slot was asked for by the zeros at its end. */
+INLINE void *allocate_uncleared(char *slot, size_t slot_bytes) {
+    if (slot_bytes <= EXACT_SLOTS_UP_TO)
+        zero_16(slot + slot_bytes - GRANULE_BYTES);
+    return allocate_slot(slot, 0, KIND_MALLOC, false);
+}
+
 /* All but the size is meant to be constant. */
 typedef struct {
     Kind kind;
@@ -67,16 +74,21 @@ INLINE void *allocate_in_class(Wanted wanted, size_t class, size_t slot_bytes) {
     int64_t countdown = local.countdown - (int64_t)counted_bytes(wanted.bytes);
     if (likely(countdown >= 0)) {
         Bin *bin = &local.thread->cache.bins[bin_set(kind, wanted.request)][class];
-        /* The cases are apart so that none jumps. Requests have no runs. */
-        if (__builtin_expect(bin->top != bin->end, wanted.request || kind == KIND_MALLOC)) {
+        /* malloc prefers what free gave back, which is in the processor's cache. */
+        bool listed_first = wanted.request || kind == KIND_MALLOC;
+        if (!listed_first && likely(bin_has_run(bin))) {
+            local.countdown = countdown;
+            return allocate_slot(bin_pop_run(bin, slot_bytes), zeroed_bytes, kind, false);
+        }
+        if (likely(bin->top != bin->end)) {
             local.countdown = countdown;
             if (wanted.uninitialized && bin->needs_no_clearing)
-                return allocate_slot(bin_pop(bin, slot_bytes), 0, kind, wanted.request);
-            return allocate_slot(bin_pop(bin, slot_bytes), zeroed_bytes, kind, wanted.request);
+                return allocate_uncleared(*bin->top++, slot_bytes);
+            return allocate_slot(*bin->top++, zeroed_bytes, kind, wanted.request);
         }
-        if (!wanted.request && likely(!bin_empty(bin))) {
+        if (kind == KIND_MALLOC && likely(bin_has_run(bin))) {
             local.countdown = countdown;
-            return allocate_slot(bin_pop(bin, slot_bytes), zeroed_bytes, kind, false);
+            return allocate_slot(bin_pop_run(bin, slot_bytes), zeroed_bytes, kind, false);
         }
     }
     return wanted.slowly(kind, wanted.bytes, GRANULE_BYTES, wanted.caller ? wanted.caller : CALLER);

@@ -79,30 +79,28 @@ static void count_slice(Thread *thread, uint64_t start, uint64_t paused_ns, unsi
 }
 
 void assist_rest(Thread *thread, uint64_t since_ns) {
-    uint64_t now = now_ns(), lost = now - since_ns, until = peek(thread->rest_until_ns);
-    Pressure pressure = schedule_lag(0) >= LAG_PAST_GOAL ? PRESSURE_MOST : cycle_pressure();
-    uint64_t faults = thread_page_faults(),
-             ran = least(since_ns - thread->rested_ns, 2 * MILLISECOND);
-    pacer_note_loss(&thread->losses, now, lost + pacer_fault_ns(faults - thread->page_faults, ran));
+    uint64_t now = now_ns(), faults = thread_page_faults();
+    Loss loss = {.lost_ns = now - since_ns,
+                 .ran_ns = since_ns - thread->rested_ns,
+                 .faults = faults - thread->page_faults,
+                 .rest_left_ns = excess(peek(thread->rest_until_ns), since_ns),
+                 .lag = schedule_lag(0),
+                 .pressure = cycle_pressure(),
+                 .ending = cycle_is_ending()};
     thread->page_faults = faults;
     thread->rested_ns = now;
-    uint64_t overdrawn = pacer_overdrawn_ns(&thread->losses);
-    /* Markers that only keep level with a program chase its new objects for ever. So near a verdict
-     * the thread is held back hard, for as long as it has time to its credit. */
-    if (cycle_is_ending() && !overdrawn)
-        until = now + least(lost, MILLISECOND) / 6;
-    else
-        until = now + least(excess(until, since_ns), MILLISECOND) + pacer_rest_ns(lost, pressure);
-    if (pressure != PRESSURE_MOST)
-        until = most(until, now - now % MILLISECOND + overdrawn);
-    poke(thread->rest_until_ns, until);
+    poke(thread->rest_until_ns, pacer_rest_until(&thread->losses, now, loss));
+}
+
+void assist_after_fork(void) {
+    poke(throttled, 0);
 }
 
 /* The more threads wait, the longer each does, so that together they allocate as little as one.
  * That also leaves the processors to whichever of them the cycle is waiting for. */
 static void throttle(void) {
     unsigned others = tally(throttled, 1);
-    os_sleep(settings.pause_ns / 4 * (1 + least(others, 64)));
+    os_sleep(least(settings.pause_ns, MILLISECOND) / 4 * (1 + least(others, 64)));
     tally(throttled, -1U);
 }
 
@@ -187,6 +185,9 @@ size_t assist_poll(Thread *thread, size_t allocated, size_t incoming, bool may_s
     if (can_assist(thread))
         client_offer_pause(thread);
     if (can_assist(thread) && should_assist(thread, now, incoming)) {
+        /* Early, so that it is up in time to help with a pause. */
+        if (!background_is_working(now))
+            background_wake();
         help_allocation(thread, now, incoming);
         if (may_start_thread && schedule_wants_background())
             background_start();

@@ -21,4 +21,6 @@ void assist_rest(Thread *thread, uint64_t since_ns);
 /* Reports what the thread has not yet. */
 void assist_report(Thread *thread);
 
+void assist_after_fork(void);
+
 #endif

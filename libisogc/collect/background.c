@@ -64,6 +64,9 @@ static uint64_t work(Thread *thread, uint64_t *last_work) {
         *last_work = now_ns();
     else if (!cycle_is_active() || (peek(client.wants_pause) && now > *last_work + RECENT_NS))
         return TICK_NS;
+    /* The only processor may be wanted by a thread that does not allocate. */
+    if (world_cpus() == 1)
+        return settings.pause_ns / 2;
     /* Another thread has the work, or a child has; it is seldom long before there is more. */
     return excess(now, *last_work) < MILLISECOND ? 0 : MILLISECOND / 2;
 }

@@ -100,6 +100,7 @@ void lifecycle_in_child(void) {
         publications_forget();
         threads_keep_only(local.thread);
         world_after_fork();
+        assist_after_fork();
         background_forget();
         worker_claim_process();
         cycle_drop(true);

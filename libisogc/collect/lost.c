@@ -46,8 +46,8 @@ static size_t charge_for(size_t slot_bytes) {
     return most(size_classes[class_for(slot_bytes) - 1].bytes, sizeof(void *));
 }
 
-/* Slots start zeroed, so the program asked for at least as far as it has written. That matters in
- * the smallest classes, where the next one down may be half the size. */
+/* A slot's last granule starts zeroed, so the program asked for at least as far as it has written.
+ * That matters in the smallest classes, where the next one down may be half the size. */
 static size_t charge_for_object(Address object, size_t slot_bytes) {
     size_t charge = charge_for(slot_bytes), written = slot_bytes - 1;
     if (slot_bytes > EXACT_SLOTS_UP_TO || peek(span_at(span_of(object))->guarded))

@@ -6,21 +6,17 @@
  * that allocates fast beside a marker with its own processor, which then seldom needs help. */
 enum { HEADROOM_PERCENT = 55, GROWING_HEADROOM_PERCENT = 68, RACING_HEADROOM_PERCENT = 100 };
 
-/* Without a nursery, cycles of a small heap would come too often for their fixed costs. */
-#define LEAST_HEADROOM_ALONE (3 * LEAST_HEADROOM)
-
 static size_t choose_headroom(Findings findings) {
-    if (findings.garbage < findings.live / 16)
+    if (findings.garbage < findings.live / 64)
         return most(findings.live / 100 * GROWING_HEADROOM_PERCENT, LEAST_HEADROOM);
     /* Much of what was allocated and marked within the cycle is dead already. */
-    size_t floating = least(findings.floating, findings.live / 2), live = findings.live - floating;
+    size_t live = findings.live - least(findings.floating, findings.live / 2);
     size_t headroom = live / 100 * HEADROOM_PERCENT;
     if (findings.marker_is_free)
         headroom = clamp(2 * findings.allocated, headroom, live / 100 * RACING_HEADROOM_PERCENT);
     if (findings.garbage_lingers)
         headroom = headroom / 3 * 2;
-    headroom = most(headroom, findings.has_nursery ? LEAST_HEADROOM : LEAST_HEADROOM_ALONE);
-    return headroom - least(floating / 2, headroom / 4);
+    return most(headroom, findings.has_nursery ? LEAST_HEADROOM : LEAST_HEADROOM_ALONE);
 }
 
 Plan pacer_plan(Findings findings) {
@@ -37,6 +33,19 @@ bool pacer_behind(size_t marked, size_t expected, size_t allocated, size_t runwa
     /* The first eighth of the runway is free, for the work that comes before marking. */
     double due = (double)excess(allocated, runway / 8) / (double)most(runway - runway / 8, 1);
     return due >= 1 || (double)marked < due * (double)expected;
+}
+
+Lag pacer_lag(Standing standing) {
+    size_t over = standing.over, slack = standing.slack;
+    if (standing.alone)
+        return over > standing.over_at_start + slack / 3 ? LAG_RUNAWAY
+               : over                                    ? LAG_FAR
+               : standing.behind                         ? LAG_PRESSING
+                                                         : LAG_NONE;
+    return over > slack + slack / 8 ? LAG_RUNAWAY
+           : over > slack           ? LAG_PRESSING
+           : standing.behind        ? LAG_BEHIND
+                                    : LAG_NONE;
 }
 
 size_t pacer_dirty_limit(uint64_t budget_ns, uint64_t ns_per_page) {
@@ -78,11 +87,7 @@ uint64_t pacer_rest_ns(uint64_t lost_ns, Pressure pressure) {
     return pressure == PRESSURE_MOST ? lost_ns / 2 : lost_ns + lost_ns / 8 * (1 + 2 * pressure);
 }
 
-uint64_t pacer_fault_ns(uint64_t faults, uint64_t ran_ns) {
-    return least(faults * MICROSECOND, ran_ns / 4);
-}
-
-void pacer_note_loss(Losses *losses, uint64_t now, uint64_t lost_ns) {
+static void note_loss(Losses *losses, uint64_t now, uint64_t lost_ns) {
     uint64_t ms = now / MILLISECOND;
     for (uint64_t old = most(losses->newest_ms, excess(ms, LOSS_BINS)); old < ms;)
         losses->lost_ns[++old % LOSS_BINS] = 0;
@@ -90,13 +95,30 @@ void pacer_note_loss(Losses *losses, uint64_t now, uint64_t lost_ns) {
     losses->lost_ns[ms % LOSS_BINS] += (uint32_t)least(lost_ns, MILLISECOND);
 }
 
-uint64_t pacer_overdrawn_ns(const Losses *losses) {
+/* How long until the thread has again had half of the last ten milliseconds to itself. */
+static uint64_t overdrawn_ns(const Losses *losses) {
     uint64_t recent = 0, wait_ms = 0;
     for (size_t i = 0; i < LOSS_BINS; i++)
         recent += losses->lost_ns[i];
     while (recent > 4600 * MICROSECOND)
         recent -= losses->lost_ns[(losses->newest_ms + ++wait_ms) % LOSS_BINS];
     return wait_ms * MILLISECOND;
+}
+
+uint64_t pacer_rest_until(Losses *losses, uint64_t now, Loss loss) {
+    /* Writing to armed pages is a loss too, as far as it counts. */
+    note_loss(losses, now,
+              loss.lost_ns +
+                  least(loss.faults * MICROSECOND, least(loss.ran_ns, 2 * MILLISECOND) / 4));
+    uint64_t overdrawn = overdrawn_ns(losses);
+    Pressure pressure = loss.lag >= LAG_PRESSING ? PRESSURE_MOST : loss.pressure;
+    /* Markers that only keep level with a program chase its new objects for ever. So near a verdict
+     * the thread is held back hard, for as long as it has time to its credit. */
+    uint64_t until =
+        loss.lag >= LAG_FAR || (loss.ending && !overdrawn)
+            ? now + least(loss.lost_ns, MILLISECOND) / 6
+            : now + least(loss.rest_left_ns, MILLISECOND) + pacer_rest_ns(loss.lost_ns, pressure);
+    return pressure == PRESSURE_MOST ? until : most(until, now - now % MILLISECOND + overdrawn);
 }
 
 size_t pacer_nursery(size_t nursery, Yield yield) {

@@ -5,6 +5,8 @@
 #include "libisogc/os/base.h"
 
 #define LEAST_HEADROOM (8 * MIB)
+/* Without a nursery, cycles of a small heap would come too often for their fixed costs. */
+#define LEAST_HEADROOM_ALONE (3 * LEAST_HEADROOM)
 #define LEAST_NURSERY (8 * MIB)
 
 /* What a global cycle found. All are bytes. */
@@ -40,6 +42,21 @@ unsigned pacer_late_armings(size_t pages, size_t faults);
 /* How many objects a pause can mark. */
 size_t pacer_object_limit(uint64_t budget_ns);
 
+/* How far a cycle has fallen behind allocation. Threads lose nothing, a half, two thirds, six
+ * sevenths and all of their time. */
+typedef enum { LAG_NONE, LAG_BEHIND, LAG_PRESSING, LAG_FAR, LAG_RUNAWAY } Lag;
+
+/* Where a cycle that is marking stands. */
+typedef struct {
+    bool behind;
+    bool alone; /* no processor is spare, so the work is the threads' own however late they do it */
+    size_t over;  /* bytes past the goal */
+    size_t slack; /* how many of them are tolerable */
+    size_t over_at_start;
+} Standing;
+
+Lag pacer_lag(Standing standing);
+
 /* How hard the program's threads are held back so that a cycle ends. */
 typedef enum { PRESSURE_NONE, PRESSURE_HALF, PRESSURE_MOST } Pressure;
 
@@ -63,11 +80,18 @@ typedef struct {
     uint32_t lost_ns[LOSS_BINS];
 } Losses;
 
-/* What writing to armed pages has cost a thread that ran for this long, as far as it counts. */
-uint64_t pacer_fault_ns(uint64_t faults, uint64_t ran_ns);
-void pacer_note_loss(Losses *losses, uint64_t now, uint64_t lost_ns);
-/* How long until the thread has again had half of the last ten milliseconds to itself. */
-uint64_t pacer_overdrawn_ns(const Losses *losses);
+/* One stretch that a thread has just spent on collector work, or stopped. */
+typedef struct {
+    uint64_t lost_ns;
+    uint64_t ran_ns, faults; /* since the one before */
+    uint64_t rest_left_ns;   /* of the rest that it cut short */
+    Lag lag;
+    Pressure pressure;
+    bool ending; /* a short push would get the cycle to its verdict */
+} Loss;
+
+/* Records the loss, and returns until when the thread is left alone. */
+uint64_t pacer_rest_until(Losses *losses, uint64_t now, Loss loss);
 
 /* What a private-scope cycle found. */
 typedef struct {

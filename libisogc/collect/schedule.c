@@ -33,7 +33,7 @@ static struct {
     _Atomic bool expects_garbage, wants_background, wants_follow_up, wants_trial, can_follow_up;
     _Atomic bool marking, marking_globally, deleting, deleting_globally;
     /* Of the running cycle. */
-    _Atomic size_t net_at_start, marked_at_start, expected, most_expected, runway;
+    _Atomic size_t net_at_start, marked_at_start, expected, most_expected, runway, over_at_start;
     _Atomic size_t sweep_ceiling; /* past this, allocation is outrunning the sweep */
     _Atomic size_t slack; /* how far past the goal it may go before threads lose more than half */
     /* Any thread asks. */
@@ -44,7 +44,8 @@ static struct {
     uint64_t trial_chances, next_trial; /* since private-scope cycles last paid */
     unsigned late_armings;              /* how many more global cycles arm late */
     uint64_t tick_ns, next_ceiling_ns;
-    bool was_busy; /* between the last two ticks */
+    bool found_garbage; /* the last global cycle did */
+    bool was_busy;      /* between the last two ticks */
 } plan;
 
 /* All that has been allocated and not freed by the program: it only falls when the program frees.
@@ -201,31 +202,36 @@ bool schedule_due(uint64_t now, size_t incoming, bool waiting, Start *start) {
     return false;
 }
 
+static bool marking_is_behind(size_t marked) {
+    size_t expected = marked > peek(plan.expected) ? peek(plan.most_expected) : peek(plan.expected);
+    size_t allocated = excess(net_bytes(), peek(plan.net_at_start));
+    return settings.stress || pacer_behind(marked, expected, allocated, peek(plan.runway));
+}
+
 Lag schedule_lag(size_t incoming) {
     size_t used = heap_used_bytes() + incoming;
-    /* With no processor to spare, the work is all the threads' own, however late they do it. */
     bool alone = background_exists() ? background_gives_way() : threads_alive() > world_cpus();
-    if (peek(plan.deleting))
-        return heap_used_bytes() > peek(plan.sweep_ceiling) || incoming > peek(plan.headroom) / 4 ||
-                       (alone && used > peek(plan.goal) + peek(plan.slack) / 8)
-                   ? LAG_RUNAWAY
-                   : LAG_BEHIND;
+    if (peek(plan.deleting)) {
+        if (heap_used_bytes() > peek(plan.sweep_ceiling) || incoming > peek(plan.headroom) / 4)
+            return LAG_RUNAWAY;
+        return alone ? pacer_lag((Standing){true, true, excess(used, peek(plan.goal)),
+                                            peek(plan.slack), peek(plan.over_at_start)})
+               : background_has_cpu() && used < peek(plan.goal) ? LAG_NONE
+                                                                : LAG_BEHIND;
+    }
     if (used > peek(plan.ceiling))
         return LAG_RUNAWAY;
     if (!peek(plan.marking))
         return LAG_NONE;
     size_t marked = mark_totals().bytes - peek(plan.marked_at_start);
     /* A heap that has outgrown the plan with live data is no runaway. */
-    size_t growth = excess(marked, peek(plan.marking_globally) ? peek(plan.live) : 0);
-    size_t slack = (peek(plan.slack) + growth) / (alone ? 8 : 1);
-    size_t over = excess(used, peek(plan.goal) + (alone ? growth / 2 : growth));
-    if (over > slack)
-        return over > slack + slack / 8 ? LAG_RUNAWAY : LAG_PAST_GOAL;
-    size_t expected = marked > peek(plan.expected) ? peek(plan.most_expected) : peek(plan.expected);
-    size_t allocated = excess(net_bytes(), peek(plan.net_at_start));
-    return settings.stress || pacer_behind(marked, expected, allocated, peek(plan.runway))
-               ? LAG_BEHIND
-               : LAG_NONE;
+    size_t growth =
+        excess(marked, peek(plan.marking_globally) ? peek(plan.live) : 0) / (alone ? 2 : 1);
+    return pacer_lag((Standing){.behind = marking_is_behind(marked),
+                                .alone = alone,
+                                .over = excess(used, peek(plan.goal) + growth),
+                                .over_at_start = peek(plan.over_at_start),
+                                .slack = peek(plan.slack) + growth});
 }
 
 size_t schedule_idle_allowed(void) {
@@ -298,14 +304,16 @@ void schedule_started(Cycle *cycle) {
     poke(plan.marked_at_start, cycle->at_start.bytes);
     poke(plan.expected, global ? least(used, live + live / 8) : cycle->young_bytes);
     poke(plan.most_expected, global ? used : 2 * cycle->young_bytes);
-    poke(plan.runway, global ? most(excess(peek(plan.goal), old_bytes(0)),
-                                    most(peek(plan.headroom), used / 2) / 4)
-                             : MIB / 4);
+    poke(plan.runway, global                 ? most(excess(peek(plan.goal), old_bytes(0)),
+                                                    most(peek(plan.headroom), used / 2) / 4)
+                      : background_has_cpu() ? most(peek(plan.nursery) / 4, MIB / 4)
+                                             : MIB / 4);
     size_t room = least(used / 4, cycle->route == ROUTE_SNAPSHOT ? snapshot_room() : SIZE_MAX);
     /* The first cycle starts well past the goal, and so may one that a huge allocation triggers. */
     poke(plan.slack,
          most(peek(plan.headroom) + peek(plan.nursery),
               excess(used, peek(plan.goal)) + (cycle->follow_up ? peek(plan.headroom) / 6 : room)));
+    poke(plan.over_at_start, plan.found_garbage ? 0 : excess(used, peek(plan.goal)));
     poke(plan.wants_trial, false);
     poke(plan.marking_globally, global);
     poke(plan.marking, true);
@@ -393,7 +401,8 @@ static void plan_after_global(const Cycle *cycle, size_t marked, size_t garbage)
         tally(plan.idle_cycles, 1);
     poke(shared->collect_served, cycle->tool_ticket);
     /* A program that loses next to nothing would pay for private-scope cycles in vain. */
-    if (garbage < marked / 64 && !settings.stress)
+    plan.found_garbage = garbage >= marked / 64;
+    if (!plan.found_garbage && !settings.stress)
         set_nursery(0);
     /* With no suspects there is no follow-up to try private-scope cycles out. */
     bool may_try = !peek(plan.nursery) && !delete_suspect_bytes() && garbage > marked / 8 &&

@@ -27,8 +27,6 @@ bool schedule_due(uint64_t now, size_t incoming, bool waiting, Start *start);
 uint64_t schedule_ask(unsigned trigger, bool global);
 bool schedule_has_served(uint64_t ticket);
 
-typedef enum { LAG_NONE, LAG_BEHIND, LAG_PAST_GOAL, LAG_RUNAWAY } Lag;
-
 Lag schedule_lag(size_t incoming);
 /* How much free memory may stay backed. */
 size_t schedule_idle_allowed(void);

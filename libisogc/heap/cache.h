@@ -32,8 +32,12 @@ typedef struct {
     void *slots[CACHE_SLOTS];
 } Cache;
 
+INLINE bool bin_has_run(const Bin *bin) {
+    return bin->run.start != bin->run.end;
+}
+
 INLINE bool bin_empty(const Bin *bin) {
-    return bin->top == bin->end && bin->run.start == bin->run.end;
+    return bin->top == bin->end && !bin_has_run(bin);
 }
 
 INLINE bool bin_full(const Bin *bin) {
@@ -44,11 +48,14 @@ INLINE size_t bin_count(const Bin *bin, size_t slot_bytes) {
     return (size_t)(bin->end - bin->top) + range_bytes(bin->run) / slot_bytes;
 }
 
+INLINE void *bin_pop_run(Bin *bin, size_t slot_bytes) {
+    Address slot = bin->run.start;
+    bin->run.start = slot + slot_bytes;
+    return (void *)slot;
+}
+
 INLINE void *bin_pop(Bin *bin, size_t slot_bytes) {
-    if (bin->top != bin->end)
-        return *bin->top++;
-    bin->run.start += slot_bytes;
-    return (void *)(bin->run.start - slot_bytes);
+    return bin->top != bin->end ? *bin->top++ : bin_pop_run(bin, slot_bytes);
 }
 
 /* Frees an object whose state needs no other care. */

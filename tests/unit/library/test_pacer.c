@@ -16,11 +16,16 @@ static void a_plan_starts_before_its_goal_and_respects_the_ceiling(void **unused
                              .garbage = any_size(),
                              .allocated = any_size(),
                              .ceiling = below(2) ? SIZE_MAX : held + room,
-                             .garbage_lingers = below(2)};
+                             .floating = any_size(),
+                             .garbage_lingers = below(2),
+                             .has_nursery = below(2),
+                             .marker_is_free = below(2)};
         Plan plan = pacer_plan(findings);
         assert_in_range(plan.trigger, held + 1, plan.goal - 1);
         assert_true(plan.goal <= most(findings.ceiling, held + MIB));
-        assert_true(plan.goal - held <= most(2 * live, LEAST_HEADROOM));
+        assert_true(plan.goal - held <= most(live, LEAST_HEADROOM_ALONE));
+        findings.marker_is_free = false;
+        plan = pacer_plan(findings);
         findings.allocated *= 2;
         assert_true(pacer_plan(findings).trigger <= plan.trigger);
     }
@@ -109,18 +114,32 @@ static void a_round_that_does_not_shrink_is_never_progress_and_threads_always_re
     }
 }
 
-static void a_thread_that_waits_while_overdrawn_keeps_about_half_its_time(void **unused) {
+static uint64_t percent_lost(Loss loss) {
     Losses losses = {0};
-    uint64_t now = SECOND, lost = 0;
-    pacer_note_loss(&losses, now, MILLISECOND / 4);
-    assert_int_equal(pacer_overdrawn_ns(&losses), 0);
-    while (now < 2 * SECOND) {
-        uint64_t slice = 1 + below(MILLISECOND / 2);
-        pacer_note_loss(&losses, now += slice, slice);
-        lost += slice;
-        now += pacer_overdrawn_ns(&losses);
+    uint64_t lost = 0;
+    for (uint64_t now = SECOND; now < 2 * SECOND; lost += loss.lost_ns) {
+        loss.lost_ns = 1 + below(MILLISECOND / 2);
+        now = pacer_rest_until(&losses, now + loss.lost_ns, loss);
     }
-    assert_in_range(lost, SECOND / 5, SECOND / 3 * 2);
+    return lost / (SECOND / 100);
+}
+
+static void a_thread_that_waits_while_overdrawn_keeps_about_half_its_time(void **unused) {
+    assert_in_range(percent_lost((Loss){.ending = true}), 20, 55);
+    assert_in_range(percent_lost((Loss){.lag = LAG_BEHIND}), 20, 50);
+    assert_in_range(percent_lost((Loss){.lag = LAG_PRESSING}), 60, 70);
+    assert_in_range(percent_lost((Loss){.lag = LAG_FAR}), 80, 90);
+}
+
+static void a_larger_heap_never_lags_less_and_at_last_runs_away(void **unused) {
+    for (int round = 0; round < 20000; round++) {
+        Standing standing = {below(2), below(2), any_size(), any_size()};
+        Lag lag = pacer_lag(standing);
+        standing.over += any_size();
+        assert_true(pacer_lag(standing) >= lag);
+        standing.over = 2 * standing.slack + 1;
+        assert_int_equal(pacer_lag(standing), LAG_RUNAWAY);
+    }
 }
 
 static size_t nursery_after_cycles(size_t live, size_t survive_percent) {
@@ -160,6 +179,7 @@ int main(void) {
         TEST(setbacks_press_harder_first_and_raise_the_budget_without_limit_last),
         TEST(a_round_that_does_not_shrink_is_never_progress_and_threads_always_rest),
         TEST(a_thread_that_waits_while_overdrawn_keeps_about_half_its_time),
+        TEST(a_larger_heap_never_lags_less_and_at_last_runs_away),
         TEST(private_cycles_go_on_only_where_objects_die_young),
         TEST(timed_cycles_are_cheap_and_grow_rarer_in_an_idle_program),
     };
