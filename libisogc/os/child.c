@@ -2,7 +2,6 @@
 #include "libisogc/os/child.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/close_range.h>
 #include <sched.h>
 #include <signal.h>
@@ -12,42 +11,42 @@
 #include <sys/wait.h>
 
 #include "libisogc/os/descriptors.h"
+#include "libisogc/os/memory.h"
 #include "libisogc/os/system.h"
 
-/* While the child has a copy of a descriptor, the program's close of it does nothing: a pipe does
- * not end, and an epoll set goes on reporting a connection that has been freed. So the child starts
- * on our table and trades it for an empty one. Before Linux 5.9 it gets a copy, and we wait until
- * it has closed everything, which the end of a pipe tells us. */
-static void close_everything(int last) {
+static bool close_everything(bool shared) {
+    if (shared)
+        return sys(close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) == 0;
     struct rlimit limit = {0};
     sys(getrlimit, RLIMIT_NOFILE, &limit);
     for (rlim_t fd = 0; fd < least(limit.rlim_cur, 1 << 20); fd++)
-        if (fd != (rlim_t)last)
-            sys(close, fd);
-    sys(close, last);
+        sys(close, fd);
+    return true;
 }
 
+/* While the child has a copy of a descriptor, the program's close of it does nothing: a pipe does
+ * not end, and an epoll set goes on reporting a connection that has been freed. So we wait until it
+ * has closed them all. From Linux 5.9 it starts on our table and trades that for an empty one, for
+ * which the kernel copies only the first 64. */
 long child_start(void (*function)(void *), void *argument) {
-    int ends[2] = {-1, -1};
+    static _Atomic uint32_t *closed;
+    if (!closed)
+        closed = (_Atomic uint32_t *)arena_region(PAGE_BYTES).start;
+    if (!child_share((Range){(Address)closed, (Address)closed + PAGE_BYTES}))
+        return -ENOMEM;
     bool shares = sys(close_range, ~0U, ~0U, 0) == 0;
-    long error = shares ? 0 : sys(pipe2, ends, O_CLOEXEC);
-    if (error)
-        return error;
     /* The low byte of the flags is the signal that its end would send. */
     long child = sys(clone, CLONE_UNTRACED | (shares ? CLONE_FILES : 0), 0, NULL, NULL, 0);
-    if (child != 0 && !shares) {
-        char nothing;
-        sys(close, ends[1]);
-        while (sys(read, ends[0], &nothing, 1) == -EINTR)
-            continue;
-        sys(close, ends[0]);
-    }
-    if (child != 0)
+    if (child != 0) {
+        while (child > 0 && !atomic_load(closed) && !child_has_ended((int)child))
+            shared_word_wait(closed, false, MILLISECOND);
+        memory_unmap((void *)closed, PAGE_BYTES);
         return child;
-    if (!shares)
-        close_everything(ends[1]);
-    else if (sys(close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) != 0)
+    }
+    if (!close_everything(shares))
         return sys(exit_group, 1);
+    atomic_store(closed, true);
+    shared_word_wake(closed);
     descriptors_close_all();
     sys(prctl, PR_SET_NAME, "isogc-mark");
     function(argument);
