@@ -48,6 +48,7 @@ static void *take_small(Thread *thread, Kind kind, unsigned class, bool request)
         bool filled = request ? request_refill(thread, kind, class)
                               : cache_refill(&thread->cache, kind, class);
         heap_leave(thread);
+        stack_scrub();
         if (!filled)
             return NULL;
     }
@@ -72,6 +73,7 @@ static void *take_large(Thread *thread, Kind kind, size_t bytes, size_t alignmen
         request_adopt_large(thread, block_index(object));
     poke(*state_of(object), birth_colour(kind, request));
     heap_leave(thread);
+    stack_scrub();
     keep_visible((void *)object);
     return (void *)object;
 }
@@ -107,7 +109,7 @@ static size_t run_out_countdown(Thread *thread, size_t bytes, size_t counted, Ad
     /* Starting our thread allocates, and must not come back here. */
     thread->granted = local.countdown = (int64_t)PAGE_BYTES;
     size_t until_poll = assist_poll(thread, allocated, counted > LARGEST_SLOT ? counted : 0,
-                                    schedule_wants_background() && may_start_thread(caller));
+                                    plan_wants_background() && may_start_thread(caller));
     thread->granted = local.countdown = (int64_t)least(until_poll, (size_t)thread->until_sample);
     return weight;
 }
@@ -127,8 +129,10 @@ void *allocate_slowly(Kind kind, size_t bytes, size_t alignment, Address caller)
         object = take(thread, kind, class, bytes, alignment);
         if (!object)
             object = take_after_collecting(thread, kind, class, bytes, alignment);
-        if (object && weight)
+        if (object && weight) {
             sampling_record(thread, object, bytes, weight, caller);
+            stack_scrub();
+        }
     }
     if (!object)
         errno = ENOMEM;

@@ -20,7 +20,6 @@
 #define PRESSED_POLL_BYTES (8 * KIB)
 #define CRUSHED_POLL_BYTES KIB /* a few dozen objects, each of which may cost a fault */
 #define REPORT_BYTES (256 * KIB)
-#define EVENT_SPAN_NS (10 * MILLISECOND)
 /* A cycle older than this is being advanced only at rare waits, so each does more. */
 #define LINGERING_NS (100 * MILLISECOND)
 
@@ -37,15 +36,19 @@ typedef struct {
 /* The threads that are being throttled. */
 static _Atomic unsigned throttled;
 
+/* Among more threads than processors, waiting would keep one from the thread that has the work. */
+static bool is_worth_waiting(void) {
+    return threads_alive() <= world_cpus() + 1 &&
+           (cycle_pressure() || (cycle_is_ending() && !background_gives_way()));
+}
+
 static void run_slice(Marker *marker, void *argument) {
     Slice *slice = argument;
     uint64_t deadline = now_ns() + slice->length_ns;
     cycle_start_if_due(slice->incoming, slice->waiting);
     do
         slice->worked |= cycle_work(marker, deadline);
-    while (slice->holds_back && threads_alive() <= world_cpus() + 1 &&
-           (cycle_pressure() || (cycle_is_ending() && !background_gives_way())) &&
-           now_ns() < deadline);
+    while (slice->holds_back && is_worth_waiting() && now_ns() < deadline);
     /* It could not leave yet anyway. */
     if (world_is_stopped() && world_has_spare_cpus())
         pause_help(marker);
@@ -84,7 +87,7 @@ void assist_rest(Thread *thread, uint64_t since_ns) {
                  .ran_ns = since_ns - thread->rested_ns,
                  .faults = faults - thread->page_faults,
                  .rest_left_ns = excess(peek(thread->rest_until_ns), since_ns),
-                 .lag = schedule_lag(0),
+                 .lag = plan_lag(0),
                  .pressure = cycle_pressure(),
                  .ending = cycle_is_ending()};
     thread->page_faults = faults;
@@ -113,7 +116,7 @@ static NOINLINE bool take_slice(Thread *thread, Slice *slice) {
     thread_park(thread, &context);
     bool ran = worker_run(thread, run_slice, slice);
     if (slice->throttles && !slice->worked && worker_is_ours() &&
-        schedule_lag(slice->incoming) == LAG_RUNAWAY)
+        plan_lag(slice->incoming) == LAG_RUNAWAY)
         throttle();
     thread_unpark(thread);
     if (ran)
@@ -134,7 +137,7 @@ static bool should_assist(Thread *thread, uint64_t now, size_t incoming) {
         return false;
     if (!cycle_is_active())
         return now >= peek(thread->rest_until_ns) && schedule_due(now, incoming, false, &start);
-    Lag lag = schedule_lag(incoming);
+    Lag lag = plan_lag(incoming);
     return lag == LAG_RUNAWAY || (now >= peek(thread->rest_until_ns) &&
                                   (lag != LAG_NONE || cycle_pressure() || cycle_is_ending() ||
                                    !background_is_working(now)));
@@ -151,7 +154,7 @@ static void help_allocation(Thread *thread, uint64_t now, size_t incoming) {
         if (!take_slice(thread, &slice) && !worker_is_ours())
             return;
         client_offer_pause(thread);
-    } while (cycle_is_active() && schedule_lag(incoming) == LAG_RUNAWAY && now_ns() < patience);
+    } while (cycle_is_active() && plan_lag(incoming) == LAG_RUNAWAY && now_ns() < patience);
 }
 
 static void count_allocation(Thread *thread, size_t bytes, uint64_t now) {
@@ -189,14 +192,14 @@ size_t assist_poll(Thread *thread, size_t allocated, size_t incoming, bool may_s
         if (!background_is_working(now))
             background_wake();
         help_allocation(thread, now, incoming);
-        if (may_start_thread && schedule_wants_background())
+        if (may_start_thread && plan_wants_background())
             background_start();
         if (cycle_is_active() && !background_is_working(now))
             background_wake();
     }
     /* A short rest must not last until the next ordinary poll. */
-    bool pressed = cycle_is_active() && (peek(thread->rest_until_ns) - now < MILLISECOND ||
-                                         schedule_lag(0) == LAG_RUNAWAY);
+    bool pressed = cycle_is_active() &&
+                   (peek(thread->rest_until_ns) - now < MILLISECOND || plan_lag(0) == LAG_RUNAWAY);
     thread->until_poll =
         least(thread->poll_bytes, cycle_pressure() == PRESSURE_MOST ? CRUSHED_POLL_BYTES
                                   : pressed                         ? PRESSED_POLL_BYTES

@@ -98,7 +98,8 @@ static void abandon(bool failed) {
     snapshot_cancel();
     defragment_cancel();
     queue_reset();
-    schedule_abandoned(cycle, failed);
+    if (plan_abandoned(cycle, failed))
+        schedule_serve(cycle, false);
     leave_cycle();
 }
 
@@ -119,7 +120,8 @@ static void start(Start due) {
     cycle->collector = cycle->route == ROUTE_STOP ? COLLECTOR_STOP : settings.collector;
     cycle->scope = due.global || !watching ? SCOPE_GLOBAL : SCOPE_PRIVATE;
     cycle->at_start = cycle->at_round = mark_totals();
-    schedule_started(cycle);
+    schedule_take_tickets(cycle);
+    plan_started(cycle);
     if (cycle->route == ROUTE_UNKNOWN) {
         abandon(true);
         return;
@@ -142,7 +144,7 @@ static void start(Start due) {
 static void end_marking(bool has_verdict) {
     cycle->at_end = mark_totals();
     route_succeeded();
-    schedule_marked(cycle, has_verdict);
+    plan_marked(cycle, has_verdict);
     state.deleted = *cycle;
     poke(state.reprieving, has_verdict && peek(client.tables));
     if (!peek(state.reprieving))
@@ -165,7 +167,8 @@ static bool reprieve(Marker *marker) {
 static void end_deleting(void) {
     Deletion deletion = delete_result();
     state.deleted.worked_ns = peek(state.worked_ns) - state.deleted.worked_ns;
-    bool keep_watching = schedule_deleted(&state.deleted, &deletion);
+    bool keep_watching = plan_deleted(&state.deleted, &deletion);
+    schedule_serve(&state.deleted, true);
     report_end(&state.deleted, &deletion);
     poke(state.deleting, false);
     if (marking())
@@ -209,7 +212,7 @@ static void end_round(void) {
     pause_learn_page_cost(cycle);
     report_round(cycle, STAGE_FIRST, state.round_pages, state.round_root_pages,
                  pause_dirty_limit(cycle));
-    if (schedule_is_futile(cycle))
+    if (plan_is_futile(cycle))
         abandon(false);
     else if (!cycle->has_candidates)
         go_to(STEP_COUNT_CANDIDATES);

@@ -233,7 +233,7 @@ bool defragment_move(uint64_t deadline_ns) {
     }
     job.moved_bytes += moved;
     COUNT(moved_bytes, moved);
-    if (unsafe || evacuation_is_done(&job.evacuation) || schedule_lag(0) >= LAG_FAR)
+    if (unsafe || evacuation_is_done(&job.evacuation) || plan_lag(0) >= LAG_FAR)
         stop_moving();
     return true;
 }

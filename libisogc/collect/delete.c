@@ -9,8 +9,6 @@
 /* A batch is this many spans, among at most so many blocks: a few tens of microseconds. */
 enum { BATCH_SPANS = 16, BATCH_BLOCKS = 4096 };
 
-#define EVENT_SPAN_NS (10 * MILLISECOND)
-
 static struct {
     Lock lock; /* guards all of this; the atomic fields are also read as hints */
     _Atomic bool open;

@@ -4,7 +4,7 @@
 #include "libisogc/collect/pile.h"
 #include "libisogc/collect/world.h"
 
-enum { WORD_BITS = 64, BITMAP_WORDS = WORD_BITS - 2 };
+enum { BITMAP_WORDS = WORD_BITS - 2 };
 
 /* A descriptor of procedure 0 gives the index of one of these among the words of `patterns`. */
 typedef struct {
@@ -150,7 +150,7 @@ void described_copy(Address *to, Range part) {
     size_t word = (part.start - object) / sizeof(Address);
     for (const Address *at = (const Address *)part.start; (Address)at < part.end; at++, word++) {
         Address value = __atomic_load_n(at, __ATOMIC_RELAXED);
-        bool hidden = (uint8_t)(value / TIB) == HEAP_TOP_BYTE && !has_pointer(descriptor, word) &&
+        bool hidden = may_be_pointer(value) && !has_pointer(descriptor, word) &&
                       !points_to_malloc(value % ((Address)1 << 8 * ADDRESS_BYTES));
         *to++ = hidden ? 0 : value;
     }

@@ -135,7 +135,7 @@ static void list_object(Address object, void *context) {
 }
 
 /* Which of the batch's objects the address lies in, or their count. */
-static size_t object_holding(const Batch *batch, Address address) {
+static size_t index_in_batch(const Batch *batch, Address address) {
     size_t low = 0, high = batch->objects;
     while (high - low > 1) {
         size_t middle = (low + high) / 2;
@@ -157,7 +157,7 @@ static bool find_pointers(Batch *batch, const Evacuation *evacuation, const Sour
         if (peek(span_at(span_of(slot))->guarded))
             return false;
         size_t object =
-            object_holding(batch, address_ending_at((const uint8_t *)slot + ADDRESS_BYTES - 1));
+            index_in_batch(batch, address_ending_at((const uint8_t *)slot + ADDRESS_BYTES - 1));
         /* If it is no longer declared, its object is dead: a live one would have pinned. */
         if (object == batch->objects || !movable_declares(slot))
             continue;
@@ -193,7 +193,7 @@ static void move(const Batch *batch, const Evacuation *evacuation) {
     }
     for (size_t i = 0; i < batch->pointers; i++) {
         Address slot = batch->found[i].slot;
-        size_t holder = object_holding(batch, slot);
+        size_t holder = index_in_batch(batch, slot);
         if (holder < batch->objects)
             slot += distance(batch, holder);
         /* Adding keeps an offset into the object, and a tag. */

@@ -2,8 +2,8 @@
  *
  *   1. Choose.  Each *source* is a sparse span of movable objects, which the mover owns.
  *   2. Survey.  Look at every word that might point into a source. Record it if it is a declared
- *               pointer. Anything else pins the whole span, since emptying part of one gains
- * nothing.
+ *               pointer. Anything else pins the whole span, since emptying part of one
+ *               gains nothing.
  *   3. Move.    In batches, while nothing can touch the objects or has a pointer not yet surveyed.
  *
  * A record is only a place to look: by the time it is used, the word may have changed or its object

@@ -45,7 +45,7 @@ void gather_set_source(uint16_t source) {
 
 /* The marker ignores a pointer's tag, so the roots must too. */
 INLINE void take(Address word) {
-    if (likely((uint8_t)(word / TIB) != HEAP_TOP_BYTE))
+    if (likely(!may_be_pointer(word)))
         return;
     word %= (Address)1 << 8 * ADDRESS_BYTES;
     if (!heap_holds(word))

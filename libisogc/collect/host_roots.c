@@ -88,15 +88,11 @@ static Range tracked_part(const Entry *entry) {
     return tracked ? pages : (Range){entry->value, entry->value};
 }
 
-static void note_found(Range pages, void *found) {
-    (void)pages;
-    *(bool *)found = true;
-}
-
 /* Mapping something anew over a range ends its tracking. */
 static bool is_tracked(Range pages) {
     bool found = false;
-    return !pages_find(&pages, (PageScan){FIND_UNTRACKED, false, 1}, note_found, &found) && !found;
+    return !pages_find(&pages, (PageScan){FIND_UNTRACKED, false, 1}, range_note_found, &found) &&
+           !found;
 }
 
 /* Whole mappings, since splitting one would make the program's mremap fail. */

@@ -61,7 +61,7 @@ void lifecycle_start(void) {
         colours_init(settings.mode == MODE_GUARD);
         blocks_init(settings.max_heap);
         threads_init();
-        schedule_init();
+        plan_init();
         worker_claim_process();
         if (settings.invalid)
             lost_stand_down(NOTICE_BAD_SETTING, 0);
@@ -105,6 +105,7 @@ void lifecycle_in_child(void) {
         worker_claim_process();
         cycle_drop(true);
         schedule_after_fork();
+        plan_after_fork();
         announce();
         heap_open();
     }

@@ -206,7 +206,7 @@ INLINE Work *push_plain_words(Work *top, uint64_t pointer, Address object, size_
             Address word = peek(((_Atomic Address *)at)[i]);
             if (word / TIB == HEAP_TOP_BYTE)
                 *top++ = (Work){word, pointer};
-            else if (unlikely((uint8_t)(word / TIB) == HEAP_TOP_BYTE))
+            else if (unlikely(may_be_pointer(word)))
                 return NULL;
         }
     } while (at > object);

@@ -6,7 +6,7 @@
 #define WORD_BYTES sizeof(Address)
 #define MOST_LAYOUT_BYTES GIB
 
-enum { WORD_BITS = 64, MOST_LAYOUTS = UINT16_MAX };
+enum { MOST_LAYOUTS = UINT16_MAX };
 
 static struct {
     Lock lock; /* guards all of this; a layout never changes once `count` has released it */

@@ -121,6 +121,22 @@ uint64_t pacer_rest_until(Losses *losses, uint64_t now, Loss loss) {
     return pressure == PRESSURE_MOST ? until : most(until, now - now % MILLISECOND + overdrawn);
 }
 
+/* In bytes of marking that would take as long. A page is armed, and then faults or is disarmed. The
+ * last term is the scan of the page tables. */
+static size_t work_of(Yield yield) {
+    return yield.survived + yield.rescanned / 4 + yield.armed_pages * 4 * KIB + yield.live / 128;
+}
+
+/* What global cycles would take for the same garbage, less what its survivors will cost them
+ * anyway.
+ */
+static size_t work_without_nursery(Yield yield) {
+    size_t headroom = most(yield.live / 100 * HEADROOM_PERCENT, LEAST_HEADROOM_ALONE);
+    size_t percent = most(yield.live * 130 / headroom, 50),
+           died = excess(yield.young, yield.survived);
+    return died / 100 * percent * (died * 100 / most(yield.young, 1)) / 100;
+}
+
 size_t pacer_nursery(size_t nursery, Yield yield) {
     /* The page-table scan grows with the heap, so the nursery must too. At its largest it takes the
      * room that the next global cycle will need anyway. */
@@ -131,13 +147,10 @@ size_t pacer_nursery(size_t nursery, Yield yield) {
         return died > yield.survived * 2 ? largest : 0;
     if (yield.follow_up)
         return nursery;
-    /* What global cycles alone would take for the same garbage. Survivors need one anyway. */
-    double rate = 1.3 * (double)yield.live /
-                  (double)most(yield.live / 100 * HEADROOM_PERCENT, LEAST_HEADROOM_ALONE);
-    if ((double)yield.work >
-        (rate < 0.5 ? 0.5 : rate) * (double)died * (double)died / (double)most(yield.young, 1))
+    size_t work = work_of(yield);
+    if (work > work_without_nursery(yield))
         return nursery >= largest ? 0 : least(nursery * 2, largest);
-    if (yield.work > died / 32)
+    if (work > died / 32)
         return clamp(nursery + nursery / 2, smallest, largest);
     return clamp(nursery - nursery / 16, smallest, largest);
 }

@@ -95,12 +95,13 @@ uint64_t pacer_rest_until(Losses *losses, uint64_t now, Loss loss);
 
 /* What a private-scope cycle found. */
 typedef struct {
-    size_t young;    /* bytes allocated since the cycle before */
-    size_t survived; /* bytes published */
-    size_t work;     /* bytes scanned, with a charge for each page armed */
-    size_t live;     /* by the last global cycle */
-    bool lingers;    /* its garbage waits for a second verdict, so takes twice the room */
-    bool follow_up;  /* it ran to give a global cycle's suspects their second verdict */
+    size_t young;     /* bytes allocated since the cycle before */
+    size_t survived;  /* bytes published */
+    size_t rescanned; /* bytes of roots and public objects */
+    size_t armed_pages;
+    size_t live;    /* by the last global cycle */
+    bool lingers;   /* its garbage waits for a second verdict, so takes twice the room */
+    bool follow_up; /* it ran to give a global cycle's suspects their second verdict */
 } Yield;
 
 /* How much to allocate before the next private-scope cycle, or 0 if they do not pay. */

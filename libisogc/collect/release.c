@@ -104,6 +104,7 @@ void release_slowly(void *object) {
     }
     trim_briefly();
     heap_leave(thread);
+    stack_scrub();
 }
 
 size_t object_usable_bytes(void *object, const char *operation) {

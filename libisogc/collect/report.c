@@ -8,7 +8,6 @@
 #include "libisogc/heap/blocks.h"
 #include "libisogc/telemetry/telemetry.h"
 
-#define PUBLICATION_PERIOD_NS (10 * MILLISECOND)
 #define CENSUS_PERIOD_NS (100 * MILLISECOND)
 
 /* A larger heap's blocks are sampled, so that counting them stays short. */
@@ -23,8 +22,8 @@ static struct {
 void report_gauges(void) {
     GAUGE(used_bytes, heap_used_bytes());
     GAUGE(committed_bytes, blocks_taken_bytes() + blocks_idle_bytes());
-    GAUGE(live_bytes, schedule_live_bytes());
-    GAUGE(goal_bytes, schedule_goal_bytes());
+    GAUGE(live_bytes, peek(plan.live));
+    GAUGE(goal_bytes, peek(plan.goal));
     GAUGE(kept_bytes, lost_kept_bytes());
 }
 
@@ -110,7 +109,7 @@ void report_round(Cycle *cycle, unsigned stage, size_t pages, size_t root_pages,
 
 void report_end(const Cycle *cycle, const Deletion *deletion) {
     uint64_t now = now_ns();
-    if (cycle->trigger != TRIGGER_GROWTH || now > last.publications_ns + PUBLICATION_PERIOD_NS) {
+    if (cycle->trigger != TRIGGER_GROWTH || now > last.publications_ns + EVENT_SPAN_NS) {
         last.publications_ns = now;
         publications_report(cycle->number);
     }

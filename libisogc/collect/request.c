@@ -12,8 +12,6 @@
 #include "libisogc/collect/world.h"
 #include "libisogc/telemetry/telemetry.h"
 
-#define EVENT_SPAN_NS (10 * MILLISECOND)
-
 EXPORT THREAD_LOCAL struct isogc_scope isogc_scope;
 
 /* The inline barrier knows a request object by the highest set bit of its state. */

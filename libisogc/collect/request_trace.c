@@ -110,7 +110,7 @@ void request_barrier(Address slot, Address value) {
     if (holder) {
         isogc_scope.last_negated_start = -holder;
         isogc_scope.last_bytes = slot_bytes(span_of(holder));
-    } else if ((uint8_t)(value / TIB) == HEAP_TOP_BYTE) {
+    } else if (may_be_pointer(value)) {
         request_publish(value);
     }
 }

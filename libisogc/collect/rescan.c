@@ -8,16 +8,11 @@ static void scan_copy(Marking *marking, const uint8_t *start, const uint8_t *end
     marking_sift(marking, (Range){(Address)start, (Address)end}, WORK_BYTES);
 }
 
-static void note_resident(Range pages, void *resident) {
-    (void)pages;
-    *(bool *)resident = true;
-}
-
 /* Reading a page that is not there would make it part of the roots. */
 static void copy_neighbour(uint8_t *to, Address from) {
     bool resident = false;
     Address page = round_down(from, PAGE_BYTES);
-    pages_resident((Range){page, page + PAGE_BYTES}, note_resident, &resident);
+    pages_resident((Range){page, page + PAGE_BYTES}, range_note_found, &resident);
     if (resident)
         memory_peek(to, (Range){from, from + GRANULE_BYTES});
 }

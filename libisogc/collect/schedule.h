@@ -1,20 +1,15 @@
-/* When cycles start, and whether the running one is keeping up: pacer.h applied to the real heap.
- */
+/* When cycles start. */
 #ifndef ISOGC_COLLECT_SCHEDULE_H
 #define ISOGC_COLLECT_SCHEDULE_H
 
-#include "libisogc/collect/delete.h"
+#include "libisogc/collect/plan.h"
 
 typedef struct {
     unsigned trigger;
     bool global, follow_up;
 } Start;
 
-void schedule_init(void);
 void schedule_after_fork(void);
-/* With the heap closed: growth alone starts no global cycle below the one size, and stops at the
- * other. */
-void schedule_set_bounds(size_t least_heap, size_t max_heap);
 
 /* For any thread. */
 
@@ -27,25 +22,17 @@ bool schedule_due(uint64_t now, size_t incoming, bool waiting, Start *start);
 uint64_t schedule_ask(unsigned trigger, bool global);
 bool schedule_has_served(uint64_t ticket);
 
-Lag schedule_lag(size_t incoming);
 /* How much free memory may stay backed. */
 size_t schedule_idle_allowed(void);
-/* Whether the heap is big enough to be worth a thread of ours. */
-bool schedule_wants_background(void);
-size_t schedule_live_bytes(void);
-size_t schedule_goal_bytes(void);
 
 /* For our own thread, about once a second. */
 void schedule_tick(uint64_t now);
 
 /* For the driver. */
 
-void schedule_started(Cycle *cycle);
-/* Whether a private-scope cycle has found so much alive that ending it would not pay. */
-bool schedule_is_futile(const Cycle *cycle);
-void schedule_abandoned(const Cycle *cycle, bool failed);
-void schedule_marked(Cycle *cycle, bool has_verdict);
-/* Returns whether a private-scope cycle is likely to come next. */
-bool schedule_deleted(const Cycle *cycle, const Deletion *deletion);
+/* The cycle is starting, and will answer what has been asked so far. */
+void schedule_take_tickets(Cycle *cycle);
+/* Whoever waits for it may go on. */
+void schedule_serve(const Cycle *cycle, bool completed);
 
 #endif

@@ -5,7 +5,6 @@
 
 enum {
     MOST_ROWS = 1 << 27,
-    WORD_BITS = 64,
     /* Either takes some microseconds. */
     VISITS_PER_STEP = 512,
     WORDS_PER_STEP = 4096,

@@ -9,7 +9,6 @@
 typedef enum { MAP_FREE, MAP_IDLE, BITMAPS } Bitmap;
 
 enum {
-    WORD_BITS = 64,
     CHUNK_BLOCKS = CHUNK_BYTES / BLOCK_BYTES,
     TABLES = 5,
 };

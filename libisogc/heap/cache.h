@@ -3,7 +3,7 @@
 #ifndef ISOGC_HEAP_CACHE_H
 #define ISOGC_HEAP_CACHE_H
 
-#include "libisogc/heap/spans.h"
+#include "libisogc/heap/slots.h"
 
 /* The slots are [top, end), and top moves down as far as floor. All zero is both empty and full,
  * which sends the first use down the slow path. After them comes a run of neighbouring slots, which

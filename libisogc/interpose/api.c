@@ -86,7 +86,7 @@ EXPORT void *isogc_copy(void *to, const void *from, size_t bytes) {
              at += sizeof(Address)) {
             Address word;
             memcpy(&word, (const char *)from + at, sizeof word);
-            if ((uint8_t)(word / TIB) == HEAP_TOP_BYTE)
+            if (may_be_pointer(word))
                 request_publish(word);
         }
     }

@@ -41,10 +41,6 @@ static void leave(uint64_t mask) {
     signals_restore(mask);
 }
 
-static bool is_pointer(Address value) {
-    return (uint8_t)(value / TIB) == HEAP_TOP_BYTE;
-}
-
 static size_t home_of(uint32_t kind, uint64_t key) {
     return ((key + kind) * UINT64_C(0x9e3779b97f4a7c15) >> 32) % pins.capacity;
 }
@@ -112,7 +108,7 @@ static void linger(Address value) {
 }
 
 void pin_for_a_while(Address value) {
-    if (!is_pointer(value))
+    if (!may_be_pointer(value))
         return;
     uint64_t mask = enter();
     linger(value);
@@ -127,14 +123,14 @@ static void retire(Pin *pin, bool may_linger) {
 }
 
 void pin_set(PinKind kind, uint64_t key, uint32_t detail, Address value, bool may_linger) {
-    if (!is_pointer(value) && !peek(*(kind == PIN_EPOLL ? &pins.epoll_count : &pins.count)))
+    if (!may_be_pointer(value) && !peek(*(kind == PIN_EPOLL ? &pins.epoll_count : &pins.count)))
         return;
     uint64_t mask = enter();
     make_room();
     Pin *old = probe(kind, key, detail);
     if (old->kind)
         retire(old, may_linger && old->value != value);
-    if (is_pointer(value))
+    if (may_be_pointer(value))
         find_or_add(kind, key, detail)->value = value;
     leave(mask);
 }

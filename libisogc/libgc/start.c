@@ -57,7 +57,7 @@ void gc_set_pages_executable(int wanted) {
 
 static void set_bounds(void *unused) {
     (void)unused;
-    schedule_set_bounds(peek(layer.least_heap), least(bounds.max_heap, bounds.own_max_heap));
+    plan_set_bounds(peek(layer.least_heap), least(bounds.max_heap, bounds.own_max_heap));
 }
 
 static size_t size_from_environment(const char *name, size_t otherwise) {

@@ -36,7 +36,7 @@ size_t gc_get_bytes_since_gc(void) {
 /* Hosts do work in proportion to their heaps whenever the count changes: Guile walks its weak
  * tables. So private-scope cycles count only as often as libgc would have collected. */
 void statistics_count_collection(bool global) {
-    if (!global && gc_get_bytes_since_gc() < schedule_live_bytes())
+    if (!global && gc_get_bytes_since_gc() < peek(plan.live))
         return;
     GC(gc_no)++;
     GC(bytes_found) = delete_total_bytes() - peek(reclaimed_at_count);

@@ -34,11 +34,19 @@
 
 typedef uintptr_t Address;
 
+enum { WORD_BITS = 64 };
+
 typedef struct {
     Address start, end;
 } Range;
 
 typedef void RangeVisitor(Range range, void *context);
+
+/* A visitor that sets a bool. */
+static inline void range_note_found(Range range, void *found) {
+    (void)range;
+    *(bool *)found = true;
+}
 
 INLINE uint64_t least(uint64_t a, uint64_t b) {
     return a < b ? a : b;

@@ -44,3 +44,9 @@ __asm__(".text\n"
         "    ret\n"
         "    .cfi_endproc\n"
         ".size call_with_registers, . - call_with_registers\n");
+
+void stack_scrub(void) {
+    char below[KIB];
+    memset(below, 0, sizeof below);
+    keep_visible(below);
+}

@@ -63,6 +63,10 @@ void call_on_stack(void *argument, void (*function)(void *), void *stack_top);
  * the frames above. As a tail call, it so leaves out every stale word. */
 void call_with_registers(void (*function)(Address sp));
 
+/* Zeroes the stack that the caller's last calls used. Addresses left there would show through the
+ * gaps in later frames, and one of them can keep a whole leaked queue. */
+void stack_scrub(void);
+
 /* The thread's own block: glibc's descriptor of it, with its static TLS below. */
 INLINE Address thread_pointer(void) {
     return (Address)__builtin_thread_pointer();

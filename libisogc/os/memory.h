@@ -21,6 +21,11 @@
 /* Below this in our own TiB lie the heap's tables, at fixed offsets; from it on, the arena. */
 #define ARENA_BASE (OWN_BASE + 72 * GIB)
 
+/* Whether the word may point into the heap, under any tag. */
+INLINE bool may_be_pointer(Address word) {
+    return (uint8_t)(word / TIB) == HEAP_TOP_BYTE;
+}
+
 /* Maps zeroed pages at exactly this place, if it is vacant. */
 bool memory_map(Range pages);
 /* Gives the pages back to the kernel; they read as zero afterwards. Fails for locked pages. */

@@ -5,6 +5,9 @@
 #include "libisogc/os/base.h"
 #include "schema/shm.h"
 
+/* Frequent events are summed over about this long. */
+#define EVENT_SPAN_NS (10 * MILLISECOND)
+
 /* Always mapped after telemetry_start, if only privately. A tool may scribble on it, so nothing
  * that safety rests on is read back from it. */
 extern HIDDEN Shared *shared;

@@ -40,7 +40,11 @@ OPAQUE Handle make(size_t bytes) {
     return make_of_kind(KIND_COLLECTED, bytes);
 }
 
+/* Its slot will be the next of its size to be handed out. */
 OPAQUE void discard(Handle object) {
+    heap_enter(local.thread);
+    cache_flush(&local.thread->cache);
+    heap_leave(local.thread);
     free(pointer_of(object));
 }
 

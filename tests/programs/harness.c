@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <malloc.h>
 #include <stdarg.h>
+#include <sys/prctl.h>
 #include <time.h>
 
 enum { SKIPPED = 77, LEAKED_FILL = 0x5a };
@@ -117,13 +118,32 @@ void check_treasures(void) {
             check_entry(i);
 }
 
+/* Whether check_entry would end the program. */
+static bool is_lost(size_t index) {
+    if (!is_intact(index))
+        return true;
+    int status;
+    pid_t child = fork();
+    if (child == 0) {
+        close(STDERR_FILENO);
+        prctl(PR_SET_DUMPABLE, 0);
+        check_entry(index);
+        _exit(0);
+    }
+    CHECK(waitpid(child, &status, 0) == child);
+    return status != 0;
+}
+
+void forget_treasures(void) {
+    while (ledger_count)
+        ledger[--ledger_count].disguised = 0;
+}
+
 size_t take_lost_treasures(void) {
     size_t lost = 0;
-    for (size_t i = 0; i < ledger_count; i++) {
-        lost += ledger[i].disguised && !is_intact(i);
-        ledger[i].disguised = 0;
-    }
-    ledger_count = 0;
+    for (size_t i = 0; i < ledger_count; i++)
+        lost += ledger[i].disguised && is_lost(i);
+    forget_treasures();
     return lost;
 }
 

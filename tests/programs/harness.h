@@ -67,6 +67,7 @@ void check_treasure(const void *pointer);
 void check_treasures(void);
 /* How many treasures have been overwritten. They are forgotten. */
 size_t take_lost_treasures(void);
+void forget_treasures(void);
 
 /* The complement of an address, which isogc cannot see through. */
 uintptr_t disguise(const void *pointer);

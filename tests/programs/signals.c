@@ -83,7 +83,7 @@ CASE(all_handled) {
 /* As a daemon does to undo what it inherited. */
 CASE(all_reset_by_raw_call) {
     prove_beside(spin);
-    take_lost_treasures();
+    forget_treasures();
     finished = false;
     for (int number = 1; number < NSIG; number++)
         syscall(SYS_rt_sigaction, number, (long[4]){0}, NULL, 8);

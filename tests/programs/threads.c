@@ -124,7 +124,7 @@ CASE(cancelled) {
         wait_for(&ready);
         CHECK(pthread_cancel(thread) == 0 && join(thread) == PTHREAD_CANCELED);
         CHECK(sem_trywait(&done) == 0);
-        take_lost_treasures();
+        forget_treasures();
     }
     stop_leaking();
     bury(slots);
@@ -300,6 +300,6 @@ static void *set_key(void *unused) {
 
 CASE(allocating_while_exiting) {
     join(spawn(set_key, NULL));
-    take_lost_treasures();
+    forget_treasures();
     prove();
 }

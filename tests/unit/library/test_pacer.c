@@ -146,9 +146,8 @@ static size_t nursery_after_cycles(size_t live, size_t survive_percent) {
     size_t nursery = LEAST_NURSERY;
     for (int cycle = 0; cycle < 100 && nursery; cycle++) {
         size_t survived = nursery / 100 * survive_percent;
-        nursery = pacer_nursery(
-            nursery,
-            (Yield){.young = nursery, .survived = survived, .work = survived, .live = live});
+        nursery =
+            pacer_nursery(nursery, (Yield){.young = nursery, .survived = survived, .live = live});
     }
     return nursery;
 }
