@@ -41,64 +41,77 @@ static unsigned class_aligned(size_t bytes, size_t alignment) {
     return class;
 }
 
-static void *take_small(Thread *thread, Kind kind, unsigned class, bool request) {
-    Bin *bin = &thread->cache.bins[bin_set(kind, request)][class];
+/* One allocation that has left the fast path. */
+typedef struct {
+    Kind kind;
+    unsigned class;
+    size_t bytes, alignment;
+    size_t filled; /* the caller will overwrite this much at once, so it need not be zeroed */
+} Demand;
+
+static void *take_small(Thread *thread, Demand demand, bool request) {
+    Kind kind = demand.kind;
+    Bin *bin = &thread->cache.bins[bin_set(kind, request)][demand.class];
     if (bin_empty(bin)) {
         heap_enter(thread);
-        bool filled = request ? request_refill(thread, kind, class)
-                              : cache_refill(&thread->cache, kind, class);
+        bool filled = request ? request_refill(thread, kind, demand.class)
+                              : cache_refill(&thread->cache, kind, demand.class);
         heap_leave(thread);
         stack_scrub();
         if (!filled)
             return NULL;
     }
-    size_t bytes = size_classes[class].bytes;
+    size_t bytes = size_classes[demand.class].bytes;
     if (kind == KIND_MALLOC && !bin->pointers_seen)
         bin_inspect(bin, bytes);
-    return allocate_slot(bin_pop(bin, bytes), kind == KIND_BYTES ? 0 : bytes, kind, request);
+    char *object = allocate_slot(bin_pop(bin, bytes), 0, kind, request);
+    if (kind != KIND_BYTES)
+        memset(object + demand.filled, 0, bytes - demand.filled);
+    return object;
 }
 
-static void *take_large(Thread *thread, Kind kind, size_t bytes, size_t alignment, bool request) {
+static void *take_large(Thread *thread, Demand demand, bool request) {
     Range soiled;
     heap_enter(thread);
-    Address object = large_take(kind, bytes + 1, alignment, thread->number, &soiled);
+    Address object =
+        large_take(demand.kind, demand.bytes + 1, demand.alignment, thread->number, &soiled);
     heap_leave(thread);
     if (!object)
         return NULL;
     /* This may be long, so it is done where a stop can land, before the slot is an object. */
-    if (kind != KIND_BYTES && !range_empty(soiled))
+    soiled.start = most(soiled.start, object + demand.filled);
+    if (demand.kind != KIND_BYTES && !range_empty(soiled))
         memset((void *)soiled.start, 0, range_bytes(soiled));
     heap_enter(thread);
     if (request)
         request_adopt_large(thread, block_index(object));
-    poke(*state_of(object), birth_colour(kind, request));
+    poke(*state_of(object), birth_colour(demand.kind, request));
     heap_leave(thread);
     stack_scrub();
     keep_visible((void *)object);
     return (void *)object;
 }
 
-static void *take(Thread *thread, Kind kind, unsigned class, size_t bytes, size_t alignment) {
-    bool request = in_request(kind) && request_make_room(thread, bytes);
-    return class == CLASS_LARGE ? take_large(thread, kind, bytes, alignment, request)
-                                : take_small(thread, kind, class, request);
+static void *take(Thread *thread, Demand demand) {
+    bool request = in_request(demand.kind) && request_make_room(thread, demand.bytes);
+    return (demand.class == CLASS_LARGE ? take_large : take_small)(thread, demand, request);
 }
 
-static void *take_after_collecting(Thread *thread, Kind kind, unsigned class, size_t bytes,
-                                   size_t alignment) {
+static void *take_after_collecting(Thread *thread, Demand demand) {
     void *object = NULL;
     /* No collection could make room for more than the heap has and may have. */
-    bool hopeless = bytes > settings.max_heap || bytes > 2 * blocks_taken_bytes() + GIB;
+    bool hopeless =
+        demand.bytes > settings.max_heap || demand.bytes > 2 * blocks_taken_bytes() + GIB;
     /* Twice, since malloc's memory takes two verdicts. */
     for (int round = 0; round < 2 && !object && !hopeless; round++) {
         heap_enter(thread);
         cache_flush(&thread->cache);
         heap_leave(thread);
         assist_collect(thread, TRIGGER_MEMORY, true);
-        object = take(thread, kind, class, bytes, alignment);
+        object = take(thread, demand);
     }
     if (!object)
-        EMIT(notice, .notice = NOTICE_OUT_OF_MEMORY, .value = bytes);
+        EMIT(notice, .notice = NOTICE_OUT_OF_MEMORY, .value = demand.bytes);
     return object;
 }
 
@@ -114,11 +127,11 @@ static size_t run_out_countdown(Thread *thread, size_t bytes, size_t counted, Ad
     return weight;
 }
 
-void *allocate_slowly(Kind kind, size_t bytes, size_t alignment, Address caller) {
+static void *satisfy(Kind kind, size_t bytes, size_t alignment, size_t filled, Address caller) {
     Thread *thread = current_thread();
     void *object = NULL;
     if (thread && bytes < ZONE_BYTES && alignment < ZONE_BYTES) {
-        unsigned class = class_aligned(bytes, alignment);
+        Demand demand = {kind, class_aligned(bytes, alignment), bytes, alignment, filled};
         size_t counted = counted_bytes(bytes), weight = 0;
         if (is_collected(kind))
             schedule_expect_garbage();
@@ -126,9 +139,9 @@ void *allocate_slowly(Kind kind, size_t bytes, size_t alignment, Address caller)
             local.countdown -= (int64_t)counted;
         else
             weight = run_out_countdown(thread, bytes, counted, caller);
-        object = take(thread, kind, class, bytes, alignment);
+        object = take(thread, demand);
         if (!object)
-            object = take_after_collecting(thread, kind, class, bytes, alignment);
+            object = take_after_collecting(thread, demand);
         if (object && weight) {
             sampling_record(thread, object, bytes, weight, caller);
             stack_scrub();
@@ -137,4 +150,15 @@ void *allocate_slowly(Kind kind, size_t bytes, size_t alignment, Address caller)
     if (!object)
         errno = ENOMEM;
     return object;
+}
+
+void *allocate_slowly(Kind kind, size_t bytes, size_t alignment, Address caller) {
+    return satisfy(kind, bytes, alignment, 0, caller);
+}
+
+void *allocate_copy(Kind kind, size_t bytes, const void *from, size_t copied, Address caller) {
+    void *object = copied >= 4 * KIB     ? satisfy(kind, bytes, GRANULE_BYTES, copied, caller)
+                   : kind == KIND_MALLOC ? allocate_uninitialized(bytes, caller)
+                                         : allocate_for(kind, bytes, caller);
+    return object ? memcpy(object, from, copied) : NULL;
 }

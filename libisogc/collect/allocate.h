@@ -12,6 +12,8 @@
 
 /* The alignment is a power of two. Returns NULL, with errno set, only after collecting. */
 void *allocate_slowly(Kind kind, size_t bytes, size_t alignment, Address caller);
+/* A new object that starts with a copy of some bytes. */
+void *allocate_copy(Kind kind, size_t bytes, const void *from, size_t copied, Address caller);
 /* Zeroes a new object and honours any stop that was put off. Returns the object. */
 void *allocate_finish(void *object, size_t zeroed_bytes);
 void release_slowly(void *object);

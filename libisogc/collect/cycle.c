@@ -205,6 +205,10 @@ static void end_round(void) {
     bool shrank =
         cycle->rounds < 2 ||
         pacer_round_shrank(state.round_pages, cycle->last_round_pages, cycle->convergence.pressure);
+    /* Where the program dirties a whole table in each round, gentle pressure only wastes rounds. */
+    if (cycle->rounds >= 2 && state.round_pages > 4 * pause_dirty_limit(cycle) &&
+        !pacer_round_shrank(state.round_pages, cycle->last_round_pages, PRESSURE_MOST))
+        setback(true);
     cycle->rounds++;
     cycle->last_round_pages = state.round_pages;
     cycle->last_round_objects = mark_totals().objects - cycle->at_round.objects;

@@ -52,12 +52,13 @@ typedef struct {
     Marking *marking;
     Work *top;
     uint64_t pointer; /* the packed word of such work */
+    Address last;
 } Batch;
 
 INLINE Batch batch_begin(Marking *marking) {
     while (unlikely(marking->top >= marking->marker->stack + MARK_STACK))
         marking_share(marking);
-    return (Batch){marking, marking->top, work_make(WORK_POINTER, 0, 0, marking->source).packed};
+    return (Batch){marking, marking->top, work_make(WORK_POINTER, 0, 0, marking->source).packed, 0};
 }
 
 /* See scan_match_is_noise. */
@@ -72,7 +73,10 @@ INLINE void batch_add(void *context, const uint8_t *top_byte) {
             return;
     }
     __builtin_prefetch((const void *)state_of(address));
-    *batch->top++ = (Work){address, batch->pointer};
+    *batch->top = (Work){address, batch->pointer};
+    /* Arrays are often filled with one value. */
+    batch->top += address != batch->last;
+    batch->last = address;
 }
 
 INLINE void batch_scan(Batch *batch, Range memory, WorkType type) {

@@ -16,7 +16,9 @@ static size_t choose_headroom(Findings findings) {
         headroom = clamp(2 * findings.allocated, headroom, live / 100 * RACING_HEADROOM_PERCENT);
     if (findings.garbage_lingers)
         headroom = headroom / 3 * 2;
-    return most(headroom, findings.has_nursery ? LEAST_HEADROOM : LEAST_HEADROOM_ALONE);
+    /* Where each cycle is taken out of the program's time, a small heap buys fewer of them. */
+    size_t lowest = findings.has_nursery ? LEAST_HEADROOM : LEAST_SOLE_HEADROOM;
+    return most(headroom, findings.alone ? 2 * lowest : lowest);
 }
 
 Plan pacer_plan(Findings findings) {
@@ -131,7 +133,7 @@ static size_t work_of(Yield yield) {
  * anyway.
  */
 static size_t work_without_nursery(Yield yield) {
-    size_t headroom = most(yield.live / 100 * HEADROOM_PERCENT, LEAST_HEADROOM_ALONE);
+    size_t headroom = most(yield.live / 100 * HEADROOM_PERCENT, LEAST_SOLE_HEADROOM);
     size_t percent = most(yield.live * 130 / headroom, 50),
            died = excess(yield.young, yield.survived);
     return died / 100 * percent * (died * 100 / most(yield.young, 1)) / 100;
@@ -148,8 +150,10 @@ size_t pacer_nursery(size_t nursery, Yield yield) {
     if (yield.follow_up)
         return nursery;
     size_t work = work_of(yield);
+    /* A larger nursery may give objects the time to die, unless few do even in this one. */
+    bool hopeless = nursery >= largest || (nursery > smallest && yield.survived > 2 * died);
     if (work > work_without_nursery(yield))
-        return nursery >= largest ? 0 : least(nursery * 2, largest);
+        return hopeless ? 0 : least(nursery * 2, largest);
     if (work > died / 32)
         return clamp(nursery + nursery / 2, smallest, largest);
     return clamp(nursery - nursery / 16, smallest, largest);

@@ -6,7 +6,7 @@
 
 #define LEAST_HEADROOM (8 * MIB)
 /* Without a nursery, cycles of a small heap would come too often for their fixed costs. */
-#define LEAST_HEADROOM_ALONE (3 * LEAST_HEADROOM)
+#define LEAST_SOLE_HEADROOM (3 * LEAST_HEADROOM)
 #define LEAST_NURSERY (8 * MIB)
 
 /* What a global cycle found. All are bytes. */
@@ -19,6 +19,7 @@ typedef struct {
     size_t ceiling;       /* what the heap must stay under, or SIZE_MAX */
     bool garbage_lingers; /* the second verdict takes another global cycle */
     bool has_nursery;     /* private-scope cycles are paying */
+    bool alone;           /* see Standing */
     bool marker_is_free;  /* marking has a processor to itself, and one verdict is enough */
 } Findings;
 

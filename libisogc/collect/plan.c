@@ -49,6 +49,10 @@ size_t plan_old_bytes(size_t incoming) {
     return excess(heap_used_bytes() + incoming, passing);
 }
 
+static bool no_cpu_is_spare(void) {
+    return background_exists() ? background_gives_way() : threads_alive() > world_cpus();
+}
+
 static void adopt(Findings findings) {
     findings.ceiling = peek(plan.ceiling);
     findings.has_nursery = peek(plan.nursery);
@@ -97,7 +101,7 @@ static bool marking_is_behind(size_t marked) {
 
 /* `growth` is live data that the plan did not know of, which is no runaway. */
 static Standing standing(size_t used, size_t growth, bool behind) {
-    bool alone = background_exists() ? background_gives_way() : threads_alive() > world_cpus();
+    bool alone = no_cpu_is_spare();
     growth /= alone ? 2 : 1;
     return (Standing){.behind = behind,
                       .alone = alone,
@@ -252,6 +256,7 @@ static void learn_from_global(const Cycle *cycle, size_t marked, size_t garbage)
         .garbage = garbage,
         .allocated = cycle->late_bytes,
         .floating = excess(cycle->late_bytes + cycle->candidates_left, garbage),
+        .alone = no_cpu_is_spare(),
         .marker_is_free = background_has_cpu() && delete_suspect_bytes() <= garbage / 4,
         .garbage_lingers = cycle->route != ROUTE_TRACKING && delete_suspect_bytes() > garbage / 4});
     poke(plan.allocated_at_global, peek(plan.allocated));

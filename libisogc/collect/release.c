@@ -147,11 +147,9 @@ void *object_resize(void *object, size_t bytes, Address caller) {
         local.countdown -= (int64_t)excess(bytes, usable);
         return object;
     }
-    void *moved = kind == KIND_MALLOC ? allocate_uninitialized(bytes, caller)
-                                      : allocate_for(kind, bytes, caller);
+    void *moved = allocate_copy(kind, bytes, object, least(bytes, usable), caller);
     if (!moved)
         return bytes <= usable ? object : NULL;
-    memcpy(moved, object, least(bytes, usable));
     release(object);
     return moved;
 }

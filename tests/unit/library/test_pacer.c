@@ -19,11 +19,12 @@ static void a_plan_starts_before_its_goal_and_respects_the_ceiling(void **unused
                              .floating = any_size(),
                              .garbage_lingers = below(2),
                              .has_nursery = below(2),
+                             .alone = below(2),
                              .marker_is_free = below(2)};
         Plan plan = pacer_plan(findings);
         assert_in_range(plan.trigger, held + 1, plan.goal - 1);
         assert_true(plan.goal <= most(findings.ceiling, held + MIB));
-        assert_true(plan.goal - held <= most(live, LEAST_HEADROOM_ALONE));
+        assert_true(plan.goal - held <= most(live, 2 * LEAST_SOLE_HEADROOM));
         findings.marker_is_free = false;
         plan = pacer_plan(findings);
         findings.allocated *= 2;
