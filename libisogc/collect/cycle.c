@@ -45,6 +45,8 @@ typedef enum {
     STEP_DISARM,
 } Step;
 
+enum { FEW_PAGES = 8192 };
+
 static struct {
     Lock driver; /* guards the rest; the atomic fields are also read as hints */
     _Atomic Step step;
@@ -65,7 +67,8 @@ static void go_to(Step step) {
     /* Following the stacks publishes what is in flight, but keeps a marker with a processor of its
      * own close behind the program. */
     state.pass = (Pass){.stacks_too = cycle->scope == SCOPE_GLOBAL || cycle->pauses ||
-                                      !background_gives_way()};
+                                      !background_gives_way(),
+                        .expects_few = cycle->rounds > 2 && cycle->last_round_pages < FEW_PAGES};
     poke(state.step, step);
 }
 

@@ -127,7 +127,9 @@ bool dirty_harvest_step(Pass *pass) {
     while (rest.start < rest.end && !chunk_holds_black(rest.start))
         rest.start += CHUNK_BYTES;
     Range step = {rest.start, rest.start};
-    size_t limit = pass->in_pause ? SCANNING_STEP : ARMING_STEP;
+    size_t limit = pass->in_pause      ? SCANNING_STEP
+                   : pass->expects_few ? 8 * ARMING_STEP
+                                       : ARMING_STEP;
     while (step.end < rest.end && range_bytes(step) < limit && chunk_holds_black(step.end))
         step.end += CHUNK_BYTES;
     if (pass->in_pause)

@@ -12,6 +12,7 @@ typedef struct {
     size_t pages;         /* found dirty, and queued */
     size_t fixed_pages;   /* those of them that can never be armed */
     bool in_pause;        /* then nothing is armed, so that an abandoned pause has cost nothing */
+    bool expects_few;     /* dirty pages, so longer steps are no slower */
     bool stacks_too;      /* outside a pause: queue the live ends of the stacks, as last seen */
     size_t faulted_pages; /* of those, about how many cost the program a fault */
 } Pass;

@@ -91,12 +91,13 @@ static uint64_t lap(uint64_t *since) {
 }
 
 /* Stopping and scanning cannot be cut short. Where they leave less than half the budget for
- * marking, the budget rises. Returns the time for marking. */
+ * marking, the budget rises: the more they take, the less a retry is worth. Returns the time for
+ * marking. */
 static uint64_t fit_budget(const Cycle *cycle, struct pause_event *event, size_t fixed_pages) {
     uint64_t budget = cycle->convergence.budget_ns;
     uint64_t roots_ns = event->roots_ns + fixed_pages * pauses.page_ns;
     uint64_t fixed_ns = event->stop_ns + event->scan_ns + roots_ns;
-    event->budget_ns = most(budget, fixed_ns + budget / 2);
+    event->budget_ns = most(budget, fixed_ns + clamp(fixed_ns / 3, budget / 2, budget));
     GAUGE(budget_ns, event->budget_ns);
     if (event->budget_ns > most(pauses.announced_budget_ns, settings.pause_ns) * 3 / 2) {
         unsigned why = budget > fixed_ns                                 ? NOTICE_BUDGET_RETRIES
