@@ -24,10 +24,12 @@ ON_EVERY_ROUTE = {"anonymous", "protected", "shared_anonymous", "private_file", 
 SLOW_IN_SNAPSHOTS = {"thousands_of_libraries", "fork_in_each_phase", "a_thousand_idle"}
 # Under stress there is no allowance, and each cycle gives a verdict on what is hidden just then.
 NOT_UNDER_STRESS = {"hidden_within_the_allowance", "freeing_a_lost_object_stands_down",
-                    "resizing_a_lost_object_stands_down"}
+                    "resizing_a_lost_object_stands_down", "small_and_lost_within_the_allowance"}
 # The case needs what the route's filter denies.
 IMPOSSIBLE = {("own_userfaultfd", "snapshot"), ("own_userfaultfd", "old"),
               ("own_userfaultfd", "stop"), ("forking_after_dropping_privileges", "old")}
+# On the other routes, how far so many threads run ahead varies too much for any bound to say much.
+ONLY_TRACKED = {"bounded_with_far_more_threads_than_processors"}
 
 
 def combinations():
@@ -37,6 +39,7 @@ def combinations():
             twice = program not in ("kernel", "shapes") and case not in SLOW_IN_SNAPSHOTS
             wanted = (EVERYTHING or case in ON_EVERY_ROUTE or route == FIRST_ROUTE
                       or (route == "snapshot" and twice))
+            wanted &= route == "tracking" or case not in ONLY_TRACKED
             if wanted and (case, route) not in IMPOSSIBLE:
                 yield program, case, route, 0
         if EVERYTHING and case not in NOT_UNDER_STRESS:

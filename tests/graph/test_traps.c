@@ -339,6 +339,46 @@ static void a_marker_that_has_an_objects_old_size_misses_nothing(void **unused) 
     assert_true(lives(child));
 }
 
+/* A cycle may leave the heap unarmed while it marks. */
+
+static unsigned late_armings;
+
+unsigned __wrap_pacer_late_armings(size_t pages, size_t faults) {
+    return late_armings;
+}
+
+/* No other object's state lies in the same page as its own. */
+OPAQUE Handle make_apart(void) {
+    const size_t bytes = PAGE_BYTES * GRANULE_BYTES;
+    return ~(Address)allocate_slowly(KIND_COLLECTED, bytes, bytes, 0);
+}
+
+OPAQUE bool is_dirty(Handle object) {
+    Range page = {(Address)pointer_of(object), (Address)pointer_of(object) + PAGE_BYTES};
+    bool found = false;
+    return !pages_find(&page, (PageScan){FIND_DIRTY}, range_note_found, &found) && found;
+}
+
+static void a_cycle_that_arms_late_rescues_what_moved_behind_the_marker(void **unused) {
+    late_armings = 1;
+    make_old(0, 64);
+    late_armings = 0;
+    Handle scanned = make_apart(), unscanned = make_apart(), child = make(3000);
+    set_root(1, scanned);
+    set_field(scanned, 0, unscanned);
+    set_field(unscanned, 0, child);
+    cycle_begin(SCOPE_GLOBAL);
+    before_state_changes(unscanned, wait_at_fault);
+    assert_true(cycle_run_to(AT_FAULT));
+    assert_true(is_public(scanned) && is_dirty(scanned));
+    set_field(scanned, 8, child);
+    set_field(unscanned, 0, NOTHING);
+    assert_true(cycle_run_to(AFTER_ROUND));
+    assert_false(is_public(child));
+    cycle_finish();
+    assert_true(lives(child));
+}
+
 /* A thread that has not run since the last verdict holds up the next. */
 
 static uint64_t starved_until_ns;
@@ -375,6 +415,7 @@ int main(void) {
         STEPPED(what_a_cycle_sees_is_public_before_its_page_is_clean),
         STEPPED(a_marker_scans_the_object_that_it_marked_not_the_one_it_found),
         STEPPED(a_marker_that_has_an_objects_old_size_misses_nothing),
+        STEPPED(a_cycle_that_arms_late_rescues_what_moved_behind_the_marker),
         STEPPED(a_cycle_outwaits_a_thread_that_has_no_processor),
     };
     alarm(120);

@@ -1,4 +1,6 @@
 /* Giving memory back, and living within a limit. The limited_ cases run under one of 160 MiB. */
+#include <dlfcn.h>
+
 #include "tests/programs/harness.h"
 
 static void **volatile list;
@@ -58,6 +60,35 @@ CASE(falls_after_a_spike_while_busy) {
     for (int round = 0; resident_bytes() > before + 100 * MIB; round++, leak(MIB))
         if (round == 4000 || usleep(5000) != 0)
             fail("RSS stays at %zu MiB, from %zu", resident_bytes() / MIB, before / MIB);
+}
+
+enum { CROWD = 64, WINDOW = 4096 };
+
+static void *(*collected)(size_t bytes);
+static _Atomic size_t most_used;
+
+/* Each object lives long enough to be published, so only a global cycle can take it. */
+static void *fill_a_window(void *gauges) {
+    void *volatile *window = collected(WINDOW * sizeof(void *));
+    for (size_t i = 0; i < 16 * MIB / 64; i++) {
+        CHECK((window[i % WINDOW] = collected(60)));
+        if (i % WINDOW == 0 && ((Gauges *)gauges)->used_bytes > most_used)
+            most_used = ((Gauges *)gauges)->used_bytes;
+    }
+    return NULL;
+}
+
+FRESH_CASE(bounded_with_far_more_threads_than_processors) {
+    pthread_t threads[CROWD];
+    Shared *shared = telemetry();
+    CHECK((collected = (void *(*)(size_t))dlsym(RTLD_DEFAULT, "isogc_alloc")));
+    for (size_t i = 0; i < CROWD; i++)
+        threads[i] = spawn(fill_a_window, &shared->gauges);
+    for (size_t i = 0; i < CROWD; i++)
+        join(threads[i]);
+    if (most_used > 400 * MIB || shared->counters.global_cycles < 2)
+        fail("16 MiB were live and %zu in use, after %d global cycles", most_used / MIB,
+             (int)shared->counters.global_cycles);
 }
 
 /* Left to itself the heap would grow to twice what is live. */

@@ -143,6 +143,21 @@ FRESH_CASE(hidden_within_the_allowance) {
     CHECK(telemetry()->counters.reclaimed_bytes == 0 && take_lost_treasures() == 0);
 }
 
+/* Each lies in a slot that a longer object has just filled, and that malloc need not clear. */
+FRESH_CASE(small_and_lost_within_the_allowance) {
+    size_t uncleared = 0;
+    for (size_t lost = 0; lost < 30 * MIB; lost += 17) {
+        free(memset(malloc(31), 1, 31));
+        char *object = malloc(17);
+        uncleared += memchr(object, 1, 1) != NULL;
+        memset(object, 2, 17);
+    }
+    for (int i = 0; i < 3; i++)
+        collect();
+    CHECK(uncleared > MIB && telemetry()->counters.lost_bytes > 50 * MIB);
+    CHECK(telemetry()->counters.reclaimed_bytes == 0);
+}
+
 static void hide_and_bring_back(bool by_resizing) {
     for (size_t i = 0; i < TREASURES; i++)
         words[i] = disguise(malloc(OBJECT_BYTES));

@@ -14,6 +14,32 @@ static void the_slot_freed_last_is_used_first(void **unused) {
     assert_int_equal(blocks_taken_bytes(), 0);
 }
 
+/* Frees an object that holds this word, and has the bin looked at. */
+static void reuse(Bin *bin, Address word, int times) {
+    for (int i = 0; i < times; i++) {
+        Address *object = (Address *)take_object(caches, KIND_MALLOC, 512, peek(palette.young));
+        object[63] = word;
+        give_object(caches, (Address)object);
+        bin_inspect(bin, 512);
+        object[63] = 0;
+    }
+}
+
+static void clearing_stops_after_many_plain_slots_and_resumes_for_good_at_a_pointer(void **unused) {
+    Bin *bin = &caches->bins[KIND_MALLOC][class_for(512)];
+    /* A slot of zeros may never have been used. */
+    reuse(bin, 0, 1000);
+    reuse(bin, 7, 127);
+    assert_false(bin->needs_no_clearing);
+    reuse(bin, 7, 1);
+    assert_true(bin->needs_no_clearing);
+    reuse(bin, zone_range(ZONE_SCANNED).start | (Address)0xabcd << 48, 32);
+    assert_false(bin->needs_no_clearing);
+    reuse(bin, 7, 1000);
+    assert_false(bin->needs_no_clearing);
+    cache_flush(caches);
+}
+
 static void there_is_storage_for_every_bin(void **unused) {
     Cache *cache = &caches[1];
     for (unsigned set = 0; set < BIN_SETS; set++) {
@@ -73,6 +99,7 @@ static void threads_that_free_each_others_objects_never_share_or_strand_a_slot(v
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(the_slot_freed_last_is_used_first),
+        TEST(clearing_stops_after_many_plain_slots_and_resumes_for_good_at_a_pointer),
         TEST(there_is_storage_for_every_bin),
         TEST(threads_that_free_each_others_objects_never_share_or_strand_a_slot),
     };

@@ -1,6 +1,35 @@
 /* Spans, their lists and their notes, and large objects. */
 #include "tests/unit/library/support.h"
 
+static void assert_run(Range run, BlockIndex first, size_t from_slot, size_t count) {
+    assert_int_equal(run.start, block_address(first) + from_slot * 64);
+    assert_int_equal(range_bytes(run), count * 64);
+    for (Address slot = run.start; slot < run.end; slot += 64)
+        assert_int_equal(peek(*state_of(slot)), STATE_CACHED);
+    assert_holds(heap_verify(HEAP_CLOSED));
+}
+
+static void a_run_ends_at_a_taken_slot_and_a_short_one_is_left(void **unused) {
+    uint16_t cursor = 0;
+    BlockIndex first = span_acquire(KIND_MALLOC, class_for(64), 1);
+    Range front = span_take_run(first, &cursor, 50), one = span_take_run(first, &cursor, 1);
+    Range back = span_take_run(first, &cursor, 10000);
+    assert_run(front, first, 0, 50);
+    assert_run(one, first, 50, 1);
+    assert_run(back, first, 51, BLOCK_BYTES / 64 - 51);
+    assert_true(range_empty(span_take_run(first, &cursor, 1)));
+    span_return_run(front);
+    span_return_run(back);
+    cursor = 45 * 64 / GRANULE_BYTES;
+    assert_run(span_take_run(first, &cursor, 100), first, 45, 0);
+    cursor = 0;
+    assert_run(front = span_take_run(first, &cursor, 100), first, 0, 50);
+    span_disown(first);
+    span_return_run(front);
+    span_return_run(one);
+    assert_true(block_is_free(first));
+}
+
 static void a_span_goes_from_owned_to_full_to_listed_to_gone(void **unused) {
     unsigned class = class_for(512);
     size_t count = size_classes[class].slots;
@@ -81,6 +110,7 @@ static void a_note_covers_every_chunk_and_goes_with_its_span(void **unused) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        TEST(a_run_ends_at_a_taken_slot_and_a_short_one_is_left),
         TEST(a_span_goes_from_owned_to_full_to_listed_to_gone),
         TEST(the_search_for_slots_wraps_round_and_takes_each_once),
         TEST(a_large_object_resizes_in_place_and_says_what_needs_zeroing),
