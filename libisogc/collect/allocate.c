@@ -11,6 +11,7 @@
 #include "libisogc/collect/schedule.h"
 #include "libisogc/collect/settings.h"
 #include "libisogc/heap/blocks.h"
+#include "libisogc/heap/stale.h"
 #include "libisogc/telemetry/telemetry.h"
 
 Thread *current_thread_slowly(void) {
@@ -46,7 +47,8 @@ typedef struct {
     Kind kind;
     unsigned class;
     size_t bytes, alignment;
-    size_t filled; /* the caller will overwrite this much at once, so it need not be zeroed */
+    size_t filled;      /* the caller will overwrite this much at once, so it need not be zeroed */
+    bool uninitialized; /* the rest need only be free of pointers */
 } Demand;
 
 static void *take_small(Thread *thread, Demand demand, bool request) {
@@ -64,6 +66,8 @@ static void *take_small(Thread *thread, Demand demand, bool request) {
     size_t bytes = size_classes[demand.class].bytes;
     if (kind == KIND_MALLOC && !bin->pointers_seen)
         bin_inspect(bin, bytes);
+    if (demand.uninitialized && bin->needs_no_clearing && bin->top != bin->end)
+        return allocate_uncleared(bin_pop(bin, bytes), bytes);
     char *object = allocate_slot(bin_pop(bin, bytes), 0, kind, request);
     if (kind != KIND_BYTES)
         memset(object + demand.filled, 0, bytes - demand.filled);
@@ -80,7 +84,9 @@ static void *take_large(Thread *thread, Demand demand, bool request) {
         return NULL;
     /* This may be long, so it is done where a stop can land, before the slot is an object. */
     soiled.start = most(soiled.start, object + demand.filled);
-    if (demand.kind != KIND_BYTES && !range_empty(soiled))
+    if (demand.uninitialized)
+        large_clear_pointers(soiled);
+    else if (demand.kind != KIND_BYTES && !range_empty(soiled))
         memset((void *)soiled.start, 0, range_bytes(soiled));
     heap_enter(thread);
     if (request)
@@ -127,13 +133,14 @@ static size_t run_out_countdown(Thread *thread, size_t bytes, size_t counted, Ad
     return weight;
 }
 
-static void *satisfy(Kind kind, size_t bytes, size_t alignment, size_t filled, Address caller) {
+static void *satisfy(Demand demand, Address caller) {
+    size_t bytes = demand.bytes;
     Thread *thread = current_thread();
     void *object = NULL;
-    if (thread && bytes < ZONE_BYTES && alignment < ZONE_BYTES) {
-        Demand demand = {kind, class_aligned(bytes, alignment), bytes, alignment, filled};
+    if (thread && bytes < ZONE_BYTES && demand.alignment < ZONE_BYTES) {
+        demand.class = class_aligned(bytes, demand.alignment);
         size_t counted = counted_bytes(bytes), weight = 0;
-        if (is_collected(kind))
+        if (is_collected(demand.kind))
             schedule_expect_garbage();
         if (local.countdown >= (int64_t)counted)
             local.countdown -= (int64_t)counted;
@@ -153,11 +160,22 @@ static void *satisfy(Kind kind, size_t bytes, size_t alignment, size_t filled, A
 }
 
 void *allocate_slowly(Kind kind, size_t bytes, size_t alignment, Address caller) {
-    return satisfy(kind, bytes, alignment, 0, caller);
+    return satisfy((Demand){.kind = kind, .bytes = bytes, .alignment = alignment}, caller);
+}
+
+void *allocate_uninitialized_slowly(Kind kind, size_t bytes, size_t alignment, Address caller) {
+    return satisfy(
+        (Demand){.kind = kind, .bytes = bytes, .alignment = alignment, .uninitialized = true},
+        caller);
 }
 
 void *allocate_copy(Kind kind, size_t bytes, const void *from, size_t copied, Address caller) {
-    void *object = copied >= 4 * KIB     ? satisfy(kind, bytes, GRANULE_BYTES, copied, caller)
+    Demand demand = {.kind = kind,
+                     .bytes = bytes,
+                     .alignment = GRANULE_BYTES,
+                     .filled = copied,
+                     .uninitialized = kind == KIND_MALLOC};
+    void *object = copied >= 4 * KIB     ? satisfy(demand, caller)
                    : kind == KIND_MALLOC ? allocate_uninitialized(bytes, caller)
                                          : allocate_for(kind, bytes, caller);
     return object ? memcpy(object, from, copied) : NULL;

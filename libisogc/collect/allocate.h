@@ -1,7 +1,7 @@
 /* Allocating and freeing: the fast paths, and what stands behind them. A scanned object starts
- * zeroed, so that a reused slot holds no stale pointer; only malloc skips that, for sizes whose
- * slots have never been seen to hold one. Every object has a spare byte, so that a
- * pointer one past its end still lies in its slot. */
+ * zeroed, so that a reused slot holds no stale pointer; only malloc may skip that, as heap/stale.h
+ * says. Every object has a spare byte, so that a pointer one past its end still lies in its slot.
+ */
 #ifndef ISOGC_COLLECT_ALLOCATE_H
 #define ISOGC_COLLECT_ALLOCATE_H
 
@@ -12,6 +12,7 @@
 
 /* The alignment is a power of two. Returns NULL, with errno set, only after collecting. */
 void *allocate_slowly(Kind kind, size_t bytes, size_t alignment, Address caller);
+void *allocate_uninitialized_slowly(Kind kind, size_t bytes, size_t alignment, Address caller);
 /* A new object that starts with a copy of some bytes. */
 void *allocate_copy(Kind kind, size_t bytes, const void *from, size_t copied, Address caller);
 /* Zeroes a new object and honours any stop that was put off. Returns the object. */
@@ -115,7 +116,8 @@ INLINE void *allocate_for(Kind kind, size_t bytes, Address caller) {
 }
 
 INLINE void *allocate_uninitialized(size_t bytes, Address caller) {
-    return allocate_wanted((Wanted){KIND_MALLOC, bytes, false, true, caller, allocate_slowly});
+    return allocate_wanted(
+        (Wanted){KIND_MALLOC, bytes, false, true, caller, allocate_uninitialized_slowly});
 }
 
 INLINE void *allocate(Kind kind, size_t bytes) {

@@ -1,6 +1,7 @@
 /* When cycles start: by the plan, by the clock, or because somebody asked. */
 #include "libisogc/collect/schedule.h"
 
+#include "libisogc/collect/background.h"
 #include "libisogc/collect/lost.h"
 #include "libisogc/collect/plan.h"
 #include "libisogc/collect/settings.h"
@@ -20,7 +21,8 @@ static struct {
 
 /* Our own thread's view of how busy the program is. */
 static struct {
-    _Atomic size_t idle_allowed; /* any thread reads it */
+    _Atomic size_t idle_allowed;    /* any thread reads it */
+    _Atomic size_t peak, last_peak; /* of the heap in use since the last tick, and before it */
     size_t allocated;
     uint64_t tick_ns;
     bool was_busy; /* between the last two ticks */
@@ -36,6 +38,8 @@ void schedule_after_fork(void) {
 void schedule_count_allocation(size_t bytes) {
     tally(plan.allocated, bytes);
     COUNT(allocated_bytes, bytes);
+    if (heap_used_bytes() > peek(activity.peak) + MIB)
+        poke(activity.peak, heap_used_bytes());
 }
 
 void schedule_expect_garbage(void) {
@@ -130,6 +134,10 @@ bool schedule_due(uint64_t now, size_t incoming, bool waiting, Start *start) {
 size_t schedule_idle_allowed(void) {
     size_t used = heap_used_bytes();
     size_t allowed = most(LEAST_IDLE_ALLOWED + peek(plan.nursery), used);
+    /* A program that has just dropped much may soon want it again, and our thread can wait to see.
+     */
+    if (background_exists())
+        allowed = most(allowed, excess(most(peek(activity.peak), peek(activity.last_peak)), used));
     return least(least(allowed, peek(activity.idle_allowed)), excess(peek(plan.ceiling), used));
 }
 
@@ -148,6 +156,7 @@ void schedule_tick(uint64_t now) {
     activity.was_busy = lately > MIB;
     activity.allocated = allocated;
     activity.tick_ns = now;
+    poke(activity.last_peak, atomic_exchange(&activity.peak, 0));
 }
 
 void schedule_take_tickets(Cycle *cycle) {

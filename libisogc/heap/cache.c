@@ -6,7 +6,6 @@
 #define REPORT_BYTES ((int64_t)(64 * KIB))
 
 enum { BIN_LEAST_SLOTS = 4, FIRST_BATCH = 4 };
-enum { INSPECTED_BYTES = 512, PLAIN_SLOTS_TO_TRUST = 128, VISITS_PER_LOOK = 32 };
 
 void cache_report(Cache *cache, int64_t used_change) {
     cache->unreported += used_change;
@@ -43,6 +42,9 @@ static bool refill_from_span(Cache *cache, Bin *bin, unsigned class) {
 
 bool cache_refill(Cache *cache, Kind kind, unsigned class) {
     Bin *bin = &cache->bins[kind][class];
+    /* Where each freed slot is taken again at once, bin_inspect never finds one waiting. So trust
+     * lasts only if it does. */
+    bin->needs_no_clearing = false;
     while (!refill_from_span(cache, bin, class)) {
         if (bin->span)
             span_disown(bin->span);
@@ -52,26 +54,6 @@ bool cache_refill(Cache *cache, Kind kind, unsigned class) {
             return false;
     }
     return true;
-}
-
-void bin_inspect(Bin *bin, size_t slot_bytes) {
-    if (bin->needs_no_clearing && ++bin->visits % VISITS_PER_LOOK)
-        return;
-    size_t count = least((size_t)(bin->end - bin->top), most(INSPECTED_BYTES / slot_bytes, 1));
-    for (size_t i = 0; i < count && !bin->pointers_seen; i++) {
-        const char *slot = bin->top[i];
-        if (peek(span_at(span_of((Address)slot))->guarded))
-            continue;
-        bool used = false;
-        for (const char *at = slot; at < slot + slot_bytes; at += sizeof(Address)) {
-            Address word;
-            memcpy(&word, at, sizeof word);
-            used |= word != 0;
-            bin->pointers_seen |= heap_holds(word % ((Address)1 << 8 * ADDRESS_BYTES));
-        }
-        bin->plain_seen = (uint16_t)least(bin->plain_seen + used, PLAIN_SLOTS_TO_TRUST);
-    }
-    bin->needs_no_clearing = !bin->pointers_seen && bin->plain_seen == PLAIN_SLOTS_TO_TRUST;
 }
 
 /* The slots freed longest ago go: the others are likelier to be in the processor's cache. */

@@ -71,8 +71,6 @@ INLINE void bin_push(Bin *bin, void *object) {
 
 /* Fills an empty bin, and fails only when the heap cannot grow. */
 bool cache_refill(Cache *cache, Kind kind, unsigned class);
-/* Looks at some of a bin's slots, to learn whether their old contents ever include pointers. */
-void bin_inspect(Bin *bin, size_t slot_bytes);
 /* Makes room in a full bin. */
 void cache_make_room(Cache *cache, Bin *bin, unsigned class);
 /* Frees every slot of the bin. Its span stays. */

@@ -108,6 +108,7 @@ typedef struct {
     _Atomic bool in_request; /* its owner keeps request objects in it */
     _Atomic bool guarded;    /* the program has changed the protection of some of its pages */
     _Atomic bool armed;      /* of every block, and only a hint: writing to it would fault */
+    uint8_t plain_lives;     /* of every block, and its holder's: see stale.h */
     _Atomic bool has_public; /* as of its last sweep or publication */
 } Span;
 

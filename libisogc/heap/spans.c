@@ -56,6 +56,8 @@ static void describe_blocks(BlockIndex first, size_t from, size_t end, Kind kind
         poke(block->behind, class == CLASS_NONE ? 0 : (uint32_t)i);
         poke(block->kind, (uint8_t)kind);
         poke(block->marked, 0);
+        if (class != CLASS_NONE && (class != CLASS_LARGE || kind != KIND_MALLOC))
+            span_at((BlockIndex)(first + i))->plain_lives = 0;
         poke(block->unsettled, false);
         /* Pairs with span_lock, which must not take a later block for a span's first. */
         atomic_store_explicit(&block->size_class, (uint8_t) class, memory_order_release);

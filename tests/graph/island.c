@@ -128,6 +128,8 @@ Held island_adopt(Island *island, Source source, char *object, size_t bytes) {
     island->next_stamp = (island->next_stamp | UINT64_C(0x8080808080)) + 1;
     Node *node = &island->nodes[id];
     *node = (Node){source, (Address)object, bytes, island->next_stamp | UINT64_C(0x8080808080)};
+    if (source == FROM_MALLOC)
+        memset(object, 0, bytes);
     *(uint64_t *)object = node->stamp;
     return (Held){id, object};
 }

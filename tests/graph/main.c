@@ -171,7 +171,6 @@ static void check_garbage_goes(void) {
     /* Memory from malloc takes two verdicts, and the first cycle may finish an abandoned one. */
     for (int cycle = 0; cycle < 3; cycle++)
         isogc_collect();
-    verify_heap(shared->gauges.route == ROUTE_SNAPSHOT ? HEAP_AT_REST : HEAP_WATCHED);
     size_t undead = 0, buried = 0;
     for (size_t i = 0; i < COUNT_OF(mutators); i++) {
         undead += island_count_undead(mutators[i].island);
@@ -179,6 +178,7 @@ static void check_garbage_goes(void) {
     }
     if (undead || !buried)
         die("%zu of %zu unreachable objects are still there", undead, buried);
+    verify_heap(shared->gauges.route == ROUTE_SNAPSHOT ? HEAP_AT_REST : HEAP_WATCHED);
 }
 
 static void run_seed(uint64_t seed) {

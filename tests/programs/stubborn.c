@@ -27,6 +27,25 @@ CASE(child_of_a_freed_parent) {
     prove_with(forget_children, 250 * MIB, 100 * MIB);
 }
 
+/* Until malloc no longer clears this size. */
+static void reuse_without_pointers(size_t bytes) {
+    for (bool stale = false; !stale;) {
+        volatile char *object = malloc(bytes);
+        stale = object[0]; // NOLINT(clang-analyzer-core.uninitialized.Assign)
+        free(memset((char *)object, 1, bytes));
+    }
+}
+
+CASE(child_of_a_freed_parent_of_a_size_that_was_not_cleared) {
+    reuse_without_pointers(100);
+    for (int i = 0; i < 1000; i++) {
+        char *object = calloc(1, 100);
+        CHECK(!memchr(object, 1, 100));
+        free(memset(object, 1, 100));
+    }
+    prove_with(forget_children, 250 * MIB, 100 * MIB);
+}
+
 /* The same with no reuse: the parents are freed, and lie in the heap as they were. */
 static void free_parents_in_bulk(size_t bytes) {
     size_t count = bytes / (64 * KIB);

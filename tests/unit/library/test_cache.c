@@ -1,4 +1,5 @@
 /* Threads' caches, and the spans behind them under contention. */
+#include "libisogc/heap/stale.h"
 #include "tests/unit/library/support.h"
 
 static Cache caches[THREADS];
@@ -38,6 +39,28 @@ static void clearing_stops_after_many_plain_slots_and_resumes_for_good_at_a_poin
     reuse(bin, 7, 1000);
     assert_false(bin->needs_no_clearing);
     cache_flush(caches);
+}
+
+static void
+a_large_block_is_zeroed_at_first_and_whenever_it_is_seen_to_hold_a_pointer(void **unused) {
+    Range soiled;
+    Address *words = (Address *)large_take(KIND_MALLOC, 3 * BLOCK_BYTES, 1, 1, &soiled);
+    Range all = {(Address)words, (Address)words + 3 * BLOCK_BYTES};
+    size_t in_second = BLOCK_BYTES / sizeof *words + 5, lives = 0;
+    words[0] = 7;
+    large_clear_pointers(all);
+    assert_int_equal(words[0], 0);
+    words[0] = 7;
+    words[in_second] = all.start;
+    large_clear_pointers(all);
+    assert_true(words[0] == 7 && words[in_second] == 0);
+    /* Even one that is trusted is looked at now and then. */
+    for (int i = 0; i < 300; i++)
+        large_clear_pointers(all);
+    for (words[0] = all.start; words[0]; lives++)
+        large_clear_pointers(all);
+    assert_in_range(lives, 2, 32);
+    large_free(all.start);
 }
 
 static void there_is_storage_for_every_bin(void **unused) {
@@ -100,6 +123,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(the_slot_freed_last_is_used_first),
         TEST(clearing_stops_after_many_plain_slots_and_resumes_for_good_at_a_pointer),
+        TEST(a_large_block_is_zeroed_at_first_and_whenever_it_is_seen_to_hold_a_pointer),
         TEST(there_is_storage_for_every_bin),
         TEST(threads_that_free_each_others_objects_never_share_or_strand_a_slot),
     };
