@@ -139,6 +139,13 @@ void forget_treasures(void) {
         ledger[--ledger_count].disguised = 0;
 }
 
+size_t count_overwritten_treasures(void) {
+    size_t count = 0;
+    for (size_t i = 0; i < ledger_count; i++)
+        count += ledger[i].disguised && !is_intact(i);
+    return count;
+}
+
 size_t take_lost_treasures(void) {
     size_t lost = 0;
     for (size_t i = 0; i < ledger_count; i++)

@@ -65,7 +65,9 @@ void bury(void *volatile *slots);
 /* Fails unless the pointer is to an intact treasure. */
 void check_treasure(const void *pointer);
 void check_treasures(void);
-/* How many treasures have been overwritten. They are forgotten. */
+/* For treasures that the case has freed. */
+size_t count_overwritten_treasures(void);
+/* How many treasures have been reclaimed. They are forgotten. */
 size_t take_lost_treasures(void);
 void forget_treasures(void);
 

@@ -69,7 +69,7 @@ FRESH_CASE(guard_keeps_a_freed_object_that_is_pointed_to) {
     collect();
     CHECK(guarded_objects() >= TREASURES - TREASURES / 8);
     prove_reclaimed(churn, 300 * MIB, 100 * MIB);
-    CHECK(take_lost_treasures() == 0);
+    CHECK(count_overwritten_treasures() == 0);
 }
 
 FRESH_CASE(guard_reuses_a_freed_object_once_let_go) {
@@ -81,7 +81,7 @@ FRESH_CASE(guard_reuses_a_freed_object_once_let_go) {
     collect();
     /* Enough to fill every free slot. */
     leak(150 * MIB);
-    CHECK(take_lost_treasures() >= TREASURES - 4);
+    CHECK(count_overwritten_treasures() >= TREASURES - 4);
 }
 
 FRESH_CASE(print_settings) {
