@@ -287,7 +287,7 @@ INLINE void trace(Marking *marking, bool accounts) {
                      .plain_up_to = marking->guarding || marking->surveying ? 0 : TINY_BYTES,
                      .colour = marking->colour};
     const Work *bottom = marking->marker->stack;
-    Address waiting[PREFETCH_DEPTH], last = 0;
+    Address waiting[PREFETCH_DEPTH] = {0}, last = 0;
     size_t in = 0, out = 0;
     for (int64_t left = CLOCK_BYTES;;) {
         Address address;

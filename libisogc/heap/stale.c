@@ -44,9 +44,9 @@ void bin_inspect(Bin *bin, size_t slot_bytes) {
 }
 
 void large_clear_pointers(Range soiled) {
-    for (Range part; !range_empty(soiled); soiled.start = part.end) {
-        part =
-            range_overlap(soiled, (Range){0, round_down(soiled.start, BLOCK_BYTES) + BLOCK_BYTES});
+    for (Address end; !range_empty(soiled); soiled.start = end) {
+        end = least(soiled.end, round_down(soiled.start, BLOCK_BYTES) + BLOCK_BYTES);
+        Range part = {soiled.start, end};
         uint8_t *lives = &span_at(block_index(part.start))->plain_lives;
         bool trusted = *lives >= PLAIN_LIVES_TO_TRUST && *lives % TURNS_PER_LOOK;
         /* glibc maps a program's first large objects afresh, and some programs count on the zeros.
