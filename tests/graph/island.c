@@ -88,6 +88,10 @@ Held island_load(Island *island, Held holder, size_t edge) {
     return target;
 }
 
+static bool is_scanned_at_any_offset(const Node *node) {
+    return node->source == FROM_MALLOC || node->source == FROM_ROOTS;
+}
+
 static Edge choose_form(Island *island, NodeId holder, NodeId target) {
     const Node *node = &island->nodes[target];
     Edge edge = {.target = target};
@@ -96,8 +100,7 @@ static Edge choose_form(Island *island, NodeId holder, NodeId target) {
         edge.inside = (uint32_t)random_below(&island->random, node->bytes);
     if (form == 3)
         edge.inside = (uint32_t)node->bytes;
-    Source from = island->nodes[holder].source;
-    if (node->source == FROM_MALLOC && (from == FROM_MALLOC || from == FROM_ROOTS)) {
+    if (node->source == FROM_MALLOC && is_scanned_at_any_offset(&island->nodes[holder])) {
         if (!random_below(&island->random, 3))
             edge.shift = (uint8_t)random_below(&island->random, 8);
         if (!random_below(&island->random, 3))
@@ -110,6 +113,11 @@ void island_store(Island *island, Held holder, size_t edge, Held target) {
     Node *node = &island->nodes[holder.id];
     Edge form = choose_form(island, holder.id, target.id);
     Address word = (Address)(target.object + form.inside) | (Address)form.tag << 48;
+    /* With the zeros before it, the front of such a pointer could read as another, to garbage. */
+    if (is_scanned_at_any_offset(node) && memchr(&word, HEAP_TOP_BYTE, 3)) {
+        island_store(island, holder, edge, (Held){0});
+        return;
+    }
     char *slot = edge_slot(node, holder.object, edge);
     memset(slot + node->edges[edge].shift, 0, sizeof word);
     if (holder.id != ROOT_STACK)

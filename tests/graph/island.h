@@ -81,7 +81,8 @@ Held island_root(Island *island, NodeId root);
 size_t edge_count(const Node *node);
 /* Follows an edge, and dies unless the object that the model expects is there and alive. */
 Held island_load(Island *island, Held holder, size_t edge);
-/* Stores a pointer, or none, in one of the forms that the two kinds of memory allow. */
+/* Stores a pointer, or none, in one of the forms that the two kinds of memory allow. It stores none
+ * in place of the few that would keep a second object by chance. */
 void island_store(Island *island, Held holder, size_t edge, Held target);
 
 /* Makes the model's node for a new object. There must be an unused one. */
