@@ -1,7 +1,7 @@
 /* What libgc.so.1 exports. Each function is a jump through a table: to libisogc's copy of it if
  * that library is loaded, so that there is one collector, and otherwise to our own. */
+#include "libisogc/collect/allocate.h"
 #include "libisogc/libgc/interface.h"
-#include "libisogc/os/system.h"
 
 #define EXPORTED_VARIABLE(type, name, initial) EXPORT type GC_##name = initial;
 #define ACCESSORS_OF(name, variable)                                                               \
@@ -40,7 +40,33 @@ __asm__(
 #define OWN_JUMP(name) JUMP(name, name)
 
 LIBGC_FUNCTIONS(TARGET, LIBGC_SKIP)
-LIBGC_FUNCTIONS(OWN_JUMP, JUMP)
+LIBGC_OTHER_FUNCTIONS(OWN_JUMP, JUMP)
+
+/* The two commonest try our own fast path before they jump. It fails if libisogc is loaded, since
+ * our own collector then never starts. The core counts a spare byte of its own. */
+
+INLINE size_t core_shortfall(void) {
+    return !GC_all_interior_pointers;
+}
+
+INLINE void *jump_to_malloc(Kind kind, size_t bytes, size_t alignment, Address caller) {
+    (void)alignment, (void)caller;
+    Callback *target = kind == KIND_BYTES ? target_malloc_atomic : target_malloc;
+    return ((void *(*)(size_t))target)(bytes + core_shortfall());
+}
+
+INLINE void *take_or_jump(Kind kind, size_t bytes) {
+    return allocate_wanted(
+        (Wanted){.kind = kind, .bytes = bytes - core_shortfall(), .slowly = jump_to_malloc});
+}
+
+EXPORT void *GC_malloc(size_t bytes) {
+    return take_or_jump(KIND_COLLECTED, bytes);
+}
+
+EXPORT void *GC_malloc_atomic(size_t bytes) {
+    return take_or_jump(KIND_BYTES, bytes);
+}
 
 const Implementation *isogc_libgc_implementation(void) __attribute__((weak, visibility("default")));
 

@@ -8,9 +8,10 @@
 // clang-format off
 
 /* F(name) is implemented. A(name, other) is the other, which ignores any further arguments. */
-#define LIBGC_FUNCTIONS(F, A) \
+#define LIBGC_FUNCTIONS(F, A) F(malloc) F(malloc_atomic) LIBGC_OTHER_FUNCTIONS(F, A)
+#define LIBGC_OTHER_FUNCTIONS(F, A) \
     /* allocation.c */ \
-    F(malloc) F(malloc_atomic) F(malloc_uncollectable) F(malloc_atomic_uncollectable) \
+    F(malloc_uncollectable) F(malloc_atomic_uncollectable) \
     F(malloc_many) F(generic_malloc) F(generic_malloc_many) F(malloc_explicitly_typed) \
     F(calloc_explicitly_typed) F(make_descriptor) F(memalign) F(posix_memalign) F(strdup) \
     F(strndup) F(realloc) F(free) F(base) F(size) F(is_heap_ptr) F(new_free_list) F(new_kind) \
