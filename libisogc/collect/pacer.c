@@ -3,7 +3,8 @@
 
 /* Headroom, in percent of the live data, trades memory for marking: at 55, each byte reclaimed
  * costs 1.8 bytes marked. A program that loses nothing is only growing, and gets more. So does one
- * that allocates fast beside a marker with its own processor, which then seldom needs help. */
+ * that allocates fast beside a marker with its own processor, which then seldom needs help, or
+ * on the only processor, where the fewest cycles are the only way to save time. */
 enum { HEADROOM_PERCENT = 55, GROWING_HEADROOM_PERCENT = 68, RACING_HEADROOM_PERCENT = 100 };
 
 static size_t choose_headroom(Findings findings) {
@@ -12,7 +13,7 @@ static size_t choose_headroom(Findings findings) {
     /* Much of what was allocated and marked within the cycle is dead already. */
     size_t live = findings.live - least(findings.floating, findings.live / 2);
     size_t headroom = live / 100 * HEADROOM_PERCENT;
-    if (findings.marker_is_free)
+    if (findings.marker_is_free || findings.one_cpu)
         headroom = clamp(2 * findings.allocated, headroom, live / 100 * RACING_HEADROOM_PERCENT);
     if (findings.garbage_lingers)
         headroom = headroom / 3 * 2;

@@ -20,7 +20,8 @@ typedef struct {
     bool garbage_lingers; /* the second verdict takes another global cycle */
     bool has_nursery;     /* private-scope cycles are paying */
     bool alone;           /* see Standing */
-    bool marker_is_free;  /* marking has a processor to itself, and one verdict is enough */
+    bool one_cpu;
+    bool marker_is_free; /* marking has a processor to itself, and one verdict is enough */
 } Findings;
 
 typedef struct {

@@ -257,6 +257,7 @@ static void learn_from_global(const Cycle *cycle, size_t marked, size_t garbage)
         .allocated = cycle->late_bytes,
         .floating = excess(cycle->late_bytes + cycle->candidates_left, garbage),
         .alone = no_cpu_is_spare(),
+        .one_cpu = world_cpus() == 1,
         .marker_is_free = background_has_cpu() && delete_suspect_bytes() <= garbage / 4,
         .garbage_lingers = cycle->route != ROUTE_TRACKING && delete_suspect_bytes() > garbage / 4});
     poke(plan.allocated_at_global, peek(plan.allocated));

@@ -148,6 +148,9 @@ FRESH_CASE(small_and_lost_within_the_allowance) {
     size_t uncleared = 0;
     for (size_t lost = 0; lost < 30 * MIB; lost += 17) {
         free(memset(malloc(31), 1, 31));
+        /* The slow path, which this takes, sees the waiting slot and trusts its size again. */
+        if (lost % 16 == 0)
+            free(memset(aligned_alloc(32, 31), 1, 31));
         char *object = malloc(17);
         uncleared += memchr(object, 1, 1) != NULL;
         memset(object, 2, 17);
