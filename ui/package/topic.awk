@@ -1,9 +1,6 @@
-# Fits pages of docs/ to a terminal: tables become lists, and the measured figures are left out.
+# Fits pages of docs/ to a terminal: tables become lists.
 
 /^```/ { code = !code }
-
-!code && /^##? / { figures = ($0 == "## Figures") }
-figures { next }
 
 !code && /^# / { print "\n" toupper($0); next }
 
