@@ -248,6 +248,7 @@ void plan_marked(Cycle *cycle, bool has_verdict) {
 static void learn_from_global(const Cycle *cycle, size_t marked, size_t garbage) {
     size_t held = clamp(excess(past.held_at_verdict, garbage), marked, SIZE_MAX);
     poke(plan.live, marked);
+    poke(plan.grew, cycle->trigger == TRIGGER_GROWTH);
     if (!cycle->arms_late)
         past.late_armings = pacer_late_armings(cycle->watched_pages, cycle->most_faults);
     adopt((Findings){

@@ -24,6 +24,7 @@ typedef struct {
     _Atomic unsigned idle_cycles; /* our own thread writes it too, when the program goes quiet */
     _Atomic unsigned since_global;
     _Atomic bool wants_background, wants_follow_up, wants_trial, can_follow_up;
+    _Atomic bool grew; /* that is why the last global cycle ran */
     _Atomic bool marking, deleting, deleting_globally;
 } Outlook;
 

@@ -79,7 +79,9 @@ static bool timer_is_due(uint64_t now) {
     /* Only a heap that is big enough to have our thread is worth looking at unasked. */
     if (!peek(plan.wants_background) && (idle || !watched))
         return false;
-    uint64_t period = pacer_timer_ns(peek(plan.global_cost_ns), watched, peek(plan.idle_cycles));
+    /* Growth may have been a spike, which private-scope cycles would never give back. */
+    bool soon = watched || peek(plan.grew);
+    uint64_t period = pacer_timer_ns(peek(plan.global_cost_ns), soon, peek(plan.idle_cycles));
     return now > peek(plan.global_ended_ns) + period;
 }
 

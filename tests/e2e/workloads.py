@@ -111,6 +111,7 @@ LIST := $(wordlist 1,30000,$(sort $(file < $(WORDS))))
 all: $(addsuffix .out,00 01 02 03 04 05 06 07); @cat $^ | md5sum
 %.out: ; @$(file > $*.in,$(patsubst $*%,%$*,$(filter $*%,$(LIST)))) tr ' ' '\n' < $*.in > $@
 END
+unset MAKEFLAGS MAKELEVEL
 make -j2"""
 
 CMAKE = r"""cat > test.cmake <<'END'
