@@ -13,8 +13,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "agent/common/units.h"
 #include "agent/procfs.h"
-#include "ui/common/units.h"
 
 enum { NEW_SCANS = 3, SEARCHES_PER_SCAN = 8, POLL_MICROSECONDS = 2000 };
 

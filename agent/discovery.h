@@ -3,8 +3,8 @@
 #ifndef ISOGC_AGENT_DISCOVERY_H
 #define ISOGC_AGENT_DISCOVERY_H
 
+#include "agent/common/error.h"
 #include "agent/process.h"
-#include "ui/common/error.h"
 
 typedef struct Stranger Stranger;
 

@@ -6,7 +6,7 @@
 #include <sqlite3.h>
 #include <stdint.h>
 
-#include "ui/common/error.h"
+#include "agent/common/error.h"
 
 typedef enum {
     HISTORY_READ,  /* the file must exist */

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "ui/common/error.h"
+#include "agent/common/error.h"
 
 enum { INBOX_CALLERS = 256 };
 

@@ -17,9 +17,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/common/units.h"
 #include "isogc.skel.h"
 #include "schema/catalog.h"
-#include "ui/common/units.h"
 
 enum {
     COPIES = 32,

@@ -5,8 +5,8 @@
 
 #include <sys/types.h>
 
+#include "agent/common/error.h"
 #include "bpf/messages.h"
-#include "ui/common/error.h"
 
 typedef struct Kernel Kernel;
 typedef struct Copy Copy; /* a file that holds the probes */

@@ -6,11 +6,11 @@
 #include <strings.h>
 #include <sys/signalfd.h>
 
+#include "agent/common/options.h"
+#include "agent/common/paths.h"
+#include "agent/common/units.h"
 #include "agent/recorder.h"
 #include "agent/server.h"
-#include "ui/common/options.h"
-#include "ui/common/paths.h"
-#include "ui/common/units.h"
 
 static const Usage usage = {
     .name = "isogc-agent",

@@ -10,8 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "ui/common/error.h"
-#include "ui/common/units.h"
+#include "agent/common/error.h"
+#include "agent/common/units.h"
 
 /* A program with no process keeps its series this long before another may take its place. */
 #define LINGER_NS HOUR

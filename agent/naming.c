@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "ui/common/units.h"
+#include "agent/common/units.h"
 
 #define STEP_NS (20 * MILLISECOND)
 #define WAITING_LIMIT (16 * MEBIBYTE)

@@ -12,10 +12,10 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "agent/common/error.h"
+#include "agent/common/text.h"
+#include "agent/common/units.h"
 #include "schema/ring.h"
-#include "ui/common/error.h"
-#include "ui/common/text.h"
-#include "ui/common/units.h"
 
 #define WATCH_AHEAD_NS (4 * SECOND)
 /* How long a writer may take over one record before the records behind it stop waiting. */

@@ -7,8 +7,8 @@
 
 #include <sys/types.h>
 
+#include "agent/common/numbers.h"
 #include "schema/catalog.h"
-#include "ui/common/numbers.h"
 
 /* Constant for an instance. */
 typedef struct {

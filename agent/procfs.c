@@ -14,8 +14,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agent/common/paths.h"
 #include "schema/shm.h"
-#include "ui/common/paths.h"
 
 #define MEMFD_LINK "/memfd:" SHM_NAME " (deleted)"
 

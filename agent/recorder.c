@@ -16,10 +16,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "agent/common/units.h"
 #include "agent/discovery.h"
 #include "agent/track.h"
 #include "agent/writer.h"
-#include "ui/common/units.h"
 
 #define SCAN_PERIOD_NS (500 * MILLISECOND)
 #define FLUSH_PERIOD_NS (200 * MILLISECOND)

@@ -4,8 +4,8 @@
 
 #include <stdarg.h>
 
+#include "agent/common/units.h"
 #include "schema/catalog.h"
-#include "ui/common/units.h"
 
 enum { ROWS_PER_STEP = 20000, PROCESSES_PER_STEP = 200 };
 

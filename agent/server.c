@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "ui/common/units.h"
+#include "agent/common/units.h"
 
 enum { CONNECTIONS = 128, IDLE_SECONDS = 10 };
 

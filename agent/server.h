@@ -4,8 +4,8 @@
 
 #include <netdb.h>
 
+#include "agent/common/error.h"
 #include "agent/metrics.h"
-#include "ui/common/error.h"
 
 typedef struct {
     struct MHD_Daemon *daemon;

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "ui/common/text.h"
-#include "ui/common/units.h"
+#include "agent/common/text.h"
+#include "agent/common/units.h"
 
 enum { ROWS_PER_INSERT = 32, EVENT_KEY_COLUMNS = 4, NAME_BYTES = 2048 };
 

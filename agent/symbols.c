@@ -17,8 +17,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "ui/common/error.h"
-#include "ui/common/units.h"
+#include "agent/common/error.h"
+#include "agent/common/units.h"
 
 enum {
     HELPERS = 16,

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "ui/common/error.h"
-#include "ui/common/units.h"
+#include "agent/common/error.h"
+#include "agent/common/units.h"
 
 /* Another user's process may add this many rows a second, after a burst. */
 enum { CREDIT_PER_SECOND = 20000, CREDIT_BURST = 1000000 };

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "ui/common/error.h"
+#include "agent/common/error.h"
 
 size_t update_bytes(const Update *update) {
     return !update ? 0

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/common/units.h"
 #include "agent/naming.h"
-#include "ui/common/units.h"
 
 #define RETRY_NS (250 * MILLISECOND)
 #define NAMING_POLL_NS (50 * MILLISECOND)

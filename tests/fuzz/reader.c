@@ -6,14 +6,14 @@
  * recorder look; so the memory also changes between one look and the next. */
 #include <stdlib.h>
 
+#include "agent/common/text.h"
+#include "agent/common/units.h"
 #include "agent/metrics.h"
 #include "agent/store.h"
 #include "agent/track.h"
 #include "schema/history.h"
 #include "schema/ring.h"
 #include "tests/producer/producer.h"
-#include "ui/common/text.h"
-#include "ui/common/units.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : abort())
 

@@ -21,9 +21,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/common/units.h"
 #include "schema/catalog.h"
 #include "tests/producer/producer.h"
-#include "ui/common/units.h"
 
 static Producer producer;
 static Site *leak, *cache;

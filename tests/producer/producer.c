@@ -17,8 +17,8 @@
 #define STAP_SDT_ARG_CONSTRAINT nr
 #include <sys/sdt.h>
 
+#include "agent/common/units.h"
 #include "schema/ring.h"
-#include "ui/common/units.h"
 
 #define SEMAPHORE(name, constant, view, meaning)                                                   \
     volatile unsigned short isogc_##name##_semaphore __attribute__((section(".probes")));

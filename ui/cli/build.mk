@@ -1,6 +1,4 @@
-# ui/export and ui/report add their commands' objects to this program.
-
 PRODUCTS += $(BUILD)/bin/isogc
 
-$(BUILD)/bin/isogc: $(call objects,$(wildcard ui/cli/*.c)) $(TOOLS)
+$(BUILD)/bin/isogc: $(call objects,$(wildcard ui/cli/*.c ui/export/*.c ui/report/*.c)) $(TOOLS)
 	$(LINK_TOOL)

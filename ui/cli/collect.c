@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "agent/common/options.h"
+#include "agent/common/units.h"
 #include "agent/discovery.h"
 #include "ui/cli/commands.h"
-#include "ui/common/options.h"
-#include "ui/common/units.h"
 
 static const Usage usage = {
     .name = "isogc collect",

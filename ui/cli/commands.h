@@ -1,5 +1,5 @@
 /* The commands of `isogc`. Each gets the arguments from its own name on, parses them with
- * ui/common/options.h, and returns the exit code. main checks that stdout was written. */
+ * agent/common/options.h, and returns the exit code. main checks that stdout was written. */
 #ifndef ISOGC_UI_CLI_COMMANDS_H
 #define ISOGC_UI_CLI_COMMANDS_H
 

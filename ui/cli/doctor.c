@@ -6,14 +6,14 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "agent/common/options.h"
+#include "agent/common/paths.h"
+#include "agent/common/text.h"
+#include "agent/common/units.h"
 #include "agent/history.h"
 #include "agent/kernel.h"
 #include "ui/cli/commands.h"
 #include "ui/cli/host.h"
-#include "ui/common/options.h"
-#include "ui/common/paths.h"
-#include "ui/common/text.h"
-#include "ui/common/units.h"
 
 static const Usage usage = {
     .name = "isogc doctor",

@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "ui/common/paths.h"
+#include "agent/common/paths.h"
 
 /* From Linux 6.7's headers, which Debian 12 lacks. */
 enum { WP_UNPOPULATED = 1 << 13, WP_ASYNC = 1 << 15, PAGE_WRITTEN = 2, REARM_AND_CHECK = 3 };

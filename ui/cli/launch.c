@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "ui/common/error.h"
+#include "agent/common/error.h"
 
 void launch_reserve_streams(void) {
     int filler;

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <strings.h>
 
+#include "agent/common/error.h"
+#include "agent/common/options.h"
 #include "ui/cli/commands.h"
-#include "ui/common/error.h"
-#include "ui/common/options.h"
 
 #define COMMAND_ENTRY(name, summary) {#name, summary, name##_command},
 static const struct {

@@ -11,7 +11,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "ui/common/paths.h"
+#include "agent/common/paths.h"
 
 enum { INTERPRETER_DEPTH = 4 };
 

@@ -2,7 +2,7 @@
 #ifndef ISOGC_UI_CLI_PRELOAD_H
 #define ISOGC_UI_CLI_PRELOAD_H
 
-#include "ui/common/error.h"
+#include "agent/common/error.h"
 
 /* Puts a value first in a colon-separated variable. */
 void environment_prepend(const char *name, const char *value);

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "agent/common/options.h"
+#include "agent/common/units.h"
 #include "agent/retention.h"
 #include "ui/cli/commands.h"
-#include "ui/common/options.h"
-#include "ui/common/units.h"
 
 static const Usage usage = {
     .name = "isogc prune",

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/common/options.h"
+#include "agent/common/text.h"
+#include "agent/common/units.h"
 #include "agent/discovery.h"
 #include "ui/cli/commands.h"
-#include "ui/common/options.h"
-#include "ui/common/text.h"
-#include "ui/common/units.h"
 
 static const Usage usage = {
     .name = "isogc ps",

@@ -2,12 +2,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/common/options.h"
+#include "agent/common/units.h"
 #include "agent/recorder.h"
 #include "ui/cli/commands.h"
 #include "ui/cli/launch.h"
 #include "ui/cli/preload.h"
-#include "ui/common/options.h"
-#include "ui/common/units.h"
 #include "ui/report/leaks.h"
 
 enum { TOP_LEAKS = 3 };

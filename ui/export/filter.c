@@ -7,8 +7,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "ui/common/error.h"
-#include "ui/common/units.h"
+#include "agent/common/error.h"
+#include "agent/common/units.h"
 
 static uint64_t take_fraction(const char **text) {
     uint64_t ns = 0, scale = SECOND;

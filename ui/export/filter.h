@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "ui/common/options.h"
+#include "agent/common/options.h"
 
 enum { MOST_PIDS = 64 };
 

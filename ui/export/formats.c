@@ -5,8 +5,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "ui/common/text.h"
-#include "ui/common/units.h"
+#include "agent/common/text.h"
+#include "agent/common/units.h"
 
 enum { PROGRESS_EVENTS = 1 << 14, PROGRESS_MS = 200, MOST_DIGITS = 20 };
 

@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "ui/common/error.h"
+#include "agent/common/error.h"
 
 typedef struct {
     FILE *file;

@@ -4,7 +4,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "ui/common/text.h"
+#include "agent/common/text.h"
 #include "ui/export/formats.h"
 #include "ui/export/sites.h"
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/common/text.h"
 #include "agent/history.h"
-#include "ui/common/text.h"
 
 static void cover_processes(Selection *selection) {
     selection->from_ns = selection->count ? UINT64_MAX : 0;

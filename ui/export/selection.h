@@ -4,8 +4,8 @@
 
 #include <sqlite3.h>
 
+#include "agent/common/error.h"
 #include "agent/process.h"
-#include "ui/common/error.h"
 #include "ui/export/filter.h"
 
 typedef struct {

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/common/text.h"
 #include "agent/history.h"
-#include "ui/common/text.h"
 
 static char *copy_at(sqlite3_stmt *row, int column) {
     return checked(strdup(history_text_at(row, column)));

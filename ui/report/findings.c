@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ui/common/text.h"
+#include "agent/common/text.h"
 
 #define HEAVY_SHARE 0.1     /* of the time, taken by the collector */
 #define MANY_ABANDONED 0.25 /* of the pauses */

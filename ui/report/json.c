@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "ui/common/text.h"
+#include "agent/common/text.h"
 #include "ui/report/figures.h"
 #include "ui/report/findings.h"
 #include "ui/report/render.h"

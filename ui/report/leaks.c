@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-#include "ui/common/text.h"
-#include "ui/common/units.h"
+#include "agent/common/text.h"
+#include "agent/common/units.h"
 
 LeakTotals leaks_total(const Selection *selection) {
     LeakTotals totals = {0};

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ui/common/error.h"
+#include "agent/common/error.h"
 
 /* Every length of window goes over this many pauses while they are in the processor's cache. */
 enum { CACHED_STALLS = 1024, NEARBY = 16 };

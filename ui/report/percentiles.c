@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "ui/common/error.h"
+#include "agent/common/error.h"
 
 void durations_add(Durations *durations, uint64_t ns) {
     if (durations->count == durations->capacity)

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ui/common/text.h"
-#include "ui/common/units.h"
+#include "agent/common/text.h"
+#include "agent/common/units.h"
 
 enum { SETTLING_SECONDS = 10 };
 

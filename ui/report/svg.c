@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ui/common/text.h"
+#include "agent/common/text.h"
 
 enum {
     FULL_WIDTH = 940,

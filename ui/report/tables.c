@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ui/common/text.h"
+#include "agent/common/text.h"
 #include "ui/report/figures.h"
 
 enum { SHOWN_SITES = 10, SHOWN_PROCESSES = 10 };

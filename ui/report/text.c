@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ui/common/text.h"
+#include "agent/common/text.h"
 #include "ui/report/findings.h"
 #include "ui/report/render.h"
 #include "ui/report/tables.h"

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "ui/common/text.h"
+#include "agent/common/text.h"
 
 enum { LONG_NAME = 60, LONG_COMMAND = 70 };
 

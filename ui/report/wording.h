@@ -2,7 +2,7 @@
 #ifndef ISOGC_UI_REPORT_WORDING_H
 #define ISOGC_UI_REPORT_WORDING_H
 
-#include "ui/common/units.h"
+#include "agent/common/units.h"
 #include "ui/export/sites.h"
 
 /* As frame_name, without the templates and parameters of a long C++ name. */

@@ -5,7 +5,7 @@
 
 #include <sqlite3.h>
 
-#include "ui/common/error.h"
+#include "agent/common/error.h"
 #include "ui/top/model.h"
 
 /* A failed query gives no rows, and leaves the first reason here. */

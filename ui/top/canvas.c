@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ui/common/error.h"
+#include "agent/common/error.h"
 
 Area canvas_reset(Canvas *canvas, int width, int height) {
     size_t count = (size_t)width * (size_t)height;

@@ -7,10 +7,10 @@
 
 #include <stdlib.h>
 
+#include "agent/common/paths.h"
+#include "agent/common/text.h"
 #include "agent/discovery.h"
 #include "agent/procfs.h"
-#include "ui/common/paths.h"
-#include "ui/common/text.h"
 
 #define SCAN_EVERY_NS (900 * MILLISECOND)
 #define LINGER_NS (10 * SECOND)

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "agent/common/options.h"
 #include "agent/procfs.h"
-#include "ui/common/options.h"
 #include "ui/top/dashboard.h"
 
 static const Usage usage = {

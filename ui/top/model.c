@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ui/common/error.h"
-#include "ui/common/text.h"
+#include "agent/common/error.h"
+#include "agent/common/text.h"
 
 /* A thread that missed the reports of this long has exited. */
 #define THREAD_STALE_NS (10 * SECOND)

@@ -1,7 +1,7 @@
 /* The panels whose columns are slices of time: the timeline of phases and the heap graph. */
 #include <stdlib.h>
 
-#include "ui/common/error.h"
+#include "agent/common/error.h"
 #include "ui/top/panels.h"
 
 enum { GUTTER = 7, AXIS_TICKS = 5 };

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "ui/common/error.h"
-#include "ui/common/numbers.h"
+#include "agent/common/error.h"
+#include "agent/common/numbers.h"
 
 enum { SLOWEST = -6, FASTEST = 10 };
 

@@ -2,7 +2,7 @@
 #ifndef ISOGC_UI_TOP_REPLAY_H
 #define ISOGC_UI_TOP_REPLAY_H
 
-#include "ui/common/error.h"
+#include "agent/common/error.h"
 #include "ui/top/model.h"
 #include "ui/top/player.h"
 

@@ -11,7 +11,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "ui/common/units.h"
+#include "agent/common/units.h"
 
 enum { DEFAULT = -1, ESCAPE_WAIT_MS = 25, CONTROL_L = 12, KEY_WIDE_MOUSE = KEY_MAX + 1000 };
 

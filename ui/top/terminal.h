@@ -2,7 +2,7 @@
 #ifndef ISOGC_UI_TOP_TERMINAL_H
 #define ISOGC_UI_TOP_TERMINAL_H
 
-#include "ui/common/error.h"
+#include "agent/common/error.h"
 #include "ui/top/canvas.h"
 
 typedef struct {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ui/common/error.h"
+#include "agent/common/error.h"
 
 // clang-format off
 static const uint64_t spans_ns[] = {

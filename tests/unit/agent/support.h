@@ -13,9 +13,9 @@
 
 #include <cmocka.h>
 
+#include "agent/common/units.h"
 #include "agent/process.h"
 #include "tests/producer/producer.h"
-#include "ui/common/units.h"
 
 /* Both ends of one instance. */
 typedef struct {

@@ -1,6 +1,6 @@
-/* ui/common: safe text, and quantities as people read and type them. */
+/* agent/common: safe text, and quantities as people read and type them. */
+#include "agent/common/text.h"
 #include "tests/unit/agent/support.h"
-#include "ui/common/text.h"
 
 static void control_characters_and_bad_bytes_are_replaced(void **state) {
     static const char *const cases[][2] = {

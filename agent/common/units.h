@@ -1,6 +1,6 @@
 /* Sizes, durations and counts, as people read and type them. */
-#ifndef ISOGC_UI_COMMON_UNITS_H
-#define ISOGC_UI_COMMON_UNITS_H
+#ifndef ISOGC_AGENT_COMMON_UNITS_H
+#define ISOGC_AGENT_COMMON_UNITS_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
 /* Comparing and subtracting unsigned numbers. */
-#ifndef ISOGC_UI_COMMON_NUMBERS_H
-#define ISOGC_UI_COMMON_NUMBERS_H
+#ifndef ISOGC_AGENT_COMMON_NUMBERS_H
+#define ISOGC_AGENT_COMMON_NUMBERS_H
 
 #include <stdint.h>
 

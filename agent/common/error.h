@@ -1,6 +1,6 @@
 /* How the tools fail: a message for the caller to show, a line on stderr, an exit code. */
-#ifndef ISOGC_UI_COMMON_ERROR_H
-#define ISOGC_UI_COMMON_ERROR_H
+#ifndef ISOGC_AGENT_COMMON_ERROR_H
+#define ISOGC_AGENT_COMMON_ERROR_H
 
 #include <stdbool.h>
 #include <stddef.h>

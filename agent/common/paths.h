@@ -1,6 +1,6 @@
 /* Where the library is, and small files. */
-#ifndef ISOGC_UI_COMMON_PATHS_H
-#define ISOGC_UI_COMMON_PATHS_H
+#ifndef ISOGC_AGENT_COMMON_PATHS_H
+#define ISOGC_AGENT_COMMON_PATHS_H
 
 #include <limits.h>
 #include <stdbool.h>

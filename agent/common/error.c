@@ -1,12 +1,12 @@
 /* Error messages, and allocation that cannot fail. */
-#include "ui/common/error.h"
+#include "agent/common/error.h"
 
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "ui/common/text.h"
+#include "agent/common/text.h"
 
 bool error_set(Error *error, const char *format, ...) {
     va_list arguments;

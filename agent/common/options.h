@@ -1,6 +1,6 @@
 /* What every command line shares: --help, --version, and one way to refuse. */
-#ifndef ISOGC_UI_COMMON_OPTIONS_H
-#define ISOGC_UI_COMMON_OPTIONS_H
+#ifndef ISOGC_AGENT_COMMON_OPTIONS_H
+#define ISOGC_AGENT_COMMON_OPTIONS_H
 
 #include <getopt.h>
 #include <stdint.h>

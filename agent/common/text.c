@@ -1,12 +1,12 @@
 /* Makes untrusted text harmless, whatever the locale. */
-#include "ui/common/text.h"
+#include "agent/common/text.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "ui/common/error.h"
+#include "agent/common/error.h"
 
 /* The length of the UTF-8 sequence here, or 0 if it is not a valid one. */
 static size_t decode(const unsigned char *bytes, uint32_t *code) {

@@ -1,5 +1,5 @@
 /* Finds the library relative to the running program, and reads small files. */
-#include "ui/common/paths.h"
+#include "agent/common/paths.h"
 
 #include <fcntl.h>
 #include <libgen.h>

@@ -1,13 +1,13 @@
 /* The options that every command has, around getopt_long. */
-#include "ui/common/options.h"
+#include "agent/common/options.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "ui/common/error.h"
-#include "ui/common/units.h"
+#include "agent/common/error.h"
+#include "agent/common/units.h"
 
 int options_next(const Usage *usage, int argc, char **argv) {
     const char *own = usage->letters ? usage->letters : "";

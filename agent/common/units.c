@@ -1,5 +1,5 @@
 /* Formats and parses quantities. Nothing here depends on the locale. */
-#include "ui/common/units.h"
+#include "agent/common/units.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* Text that came from a watched program or a history must stay text. */
-#ifndef ISOGC_UI_COMMON_TEXT_H
-#define ISOGC_UI_COMMON_TEXT_H
+#ifndef ISOGC_AGENT_COMMON_TEXT_H
+#define ISOGC_AGENT_COMMON_TEXT_H
 
 #include <stddef.h>
 #include <stdio.h>
