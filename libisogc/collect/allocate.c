@@ -32,58 +32,58 @@ static bool may_start_thread(Address caller) {
     return !in_loader;
 }
 
+static size_t alignment_of(Demand demand) {
+    return (size_t)1 << demand.alignment_bits;
+}
+
 /* Every slot of a class is aligned to the largest power of two that divides its size. */
-static unsigned class_aligned(size_t bytes, size_t alignment) {
-    if (bytes >= LARGEST_SLOT || alignment > BLOCK_BYTES)
+static unsigned class_of(Demand demand) {
+    size_t alignment = alignment_of(demand);
+    if (demand.bytes >= LARGEST_SLOT || alignment > BLOCK_BYTES)
         return CLASS_LARGE;
-    unsigned class = class_for(most(bytes + 1, alignment));
-    while (size_classes[class].bytes % alignment)
+    unsigned class = class_for(most(demand.bytes + 1, alignment));
+    while (size_classes[class].bytes & (alignment - 1))
         class ++;
     return class;
 }
 
-/* One allocation that has left the fast path. */
-typedef struct {
-    Kind kind;
-    unsigned class;
-    size_t bytes, alignment;
-    size_t filled;      /* the caller will overwrite this much at once, so it need not be zeroed */
-    bool uninitialized; /* the rest need only be free of pointers */
-} Demand;
+/* From here on, `filled` is how much the caller will overwrite at once, which need not be zeroed.
+ */
 
-static void *take_small(Thread *thread, Demand demand, bool request) {
+static void *take_small(Thread *thread, Demand demand, size_t filled, bool request) {
     Kind kind = demand.kind;
-    Bin *bin = &thread->cache.bins[bin_set(kind, request)][demand.class];
+    unsigned class = class_of(demand);
+    Bin *bin = &thread->cache.bins[bin_set(kind, request)][class];
     if (bin_empty(bin)) {
         heap_enter(thread);
-        bool filled = request ? request_refill(thread, kind, demand.class)
-                              : cache_refill(&thread->cache, kind, demand.class);
+        bool refilled = request ? request_refill(thread, kind, class)
+                                : cache_refill(&thread->cache, kind, class);
         heap_leave(thread);
         stack_scrub();
-        if (!filled)
+        if (!refilled)
             return NULL;
     }
-    size_t bytes = size_classes[demand.class].bytes;
+    size_t bytes = size_classes[class].bytes;
     if (kind == KIND_MALLOC && !bin->pointers_seen)
         bin_inspect(bin, bytes);
     if (demand.uninitialized && bin->needs_no_clearing && bin->top != bin->end)
         return allocate_uncleared(bin_pop(bin, bytes), bytes);
     char *object = allocate_slot(bin_pop(bin, bytes), 0, kind, request);
     if (kind != KIND_BYTES)
-        memset(object + demand.filled, 0, bytes - demand.filled);
+        memset(object + filled, 0, bytes - filled);
     return object;
 }
 
-static void *take_large(Thread *thread, Demand demand, bool request) {
+static void *take_large(Thread *thread, Demand demand, size_t filled, bool request) {
     Range soiled;
     heap_enter(thread);
     Address object =
-        large_take(demand.kind, demand.bytes + 1, demand.alignment, thread->number, &soiled);
+        large_take(demand.kind, demand.bytes + 1, alignment_of(demand), thread->number, &soiled);
     heap_leave(thread);
     if (!object)
         return NULL;
     /* This may be long, so it is done where a stop can land, before the slot is an object. */
-    soiled.start = most(soiled.start, object + demand.filled);
+    soiled.start = most(soiled.start, object + filled);
     if (demand.uninitialized)
         large_clear_pointers(soiled);
     else if (demand.kind != KIND_BYTES && !range_empty(soiled))
@@ -98,12 +98,13 @@ static void *take_large(Thread *thread, Demand demand, bool request) {
     return (void *)object;
 }
 
-static void *take(Thread *thread, Demand demand) {
+static void *take(Thread *thread, Demand demand, size_t filled) {
     bool request = in_request(demand.kind) && request_make_room(thread, demand.bytes);
-    return (demand.class == CLASS_LARGE ? take_large : take_small)(thread, demand, request);
+    return (class_of(demand) == CLASS_LARGE ? take_large : take_small)(thread, demand, filled,
+                                                                       request);
 }
 
-static void *take_after_collecting(Thread *thread, Demand demand) {
+static void *take_after_collecting(Thread *thread, Demand demand, size_t filled) {
     void *object = NULL;
     /* No collection could make room for more than the heap has and may have. */
     bool hopeless =
@@ -114,7 +115,7 @@ static void *take_after_collecting(Thread *thread, Demand demand) {
         cache_flush(&thread->cache);
         heap_leave(thread);
         assist_collect(thread, TRIGGER_MEMORY, true);
-        object = take(thread, demand);
+        object = take(thread, demand, filled);
     }
     if (!object)
         EMIT(notice, .notice = NOTICE_OUT_OF_MEMORY, .value = demand.bytes);
@@ -133,12 +134,11 @@ static size_t run_out_countdown(Thread *thread, size_t bytes, size_t counted, Ad
     return weight;
 }
 
-static void *satisfy(Demand demand, Address caller) {
+static void *satisfy(Demand demand, size_t filled, Address caller) {
     size_t bytes = demand.bytes;
     Thread *thread = current_thread();
     void *object = NULL;
-    if (thread && bytes < ZONE_BYTES && demand.alignment < ZONE_BYTES) {
-        demand.class = class_aligned(bytes, demand.alignment);
+    if (thread && bytes < ZONE_BYTES && alignment_of(demand) < ZONE_BYTES) {
         size_t counted = counted_bytes(bytes), weight = 0;
         if (is_collected(demand.kind))
             schedule_expect_garbage();
@@ -146,9 +146,9 @@ static void *satisfy(Demand demand, Address caller) {
             local.countdown -= (int64_t)counted;
         else
             weight = run_out_countdown(thread, bytes, counted, caller);
-        object = take(thread, demand);
+        object = take(thread, demand, filled);
         if (!object)
-            object = take_after_collecting(thread, demand);
+            object = take_after_collecting(thread, demand, filled);
         if (object && weight) {
             sampling_record(thread, object, bytes, weight, caller);
             stack_scrub();
@@ -159,23 +159,13 @@ static void *satisfy(Demand demand, Address caller) {
     return object;
 }
 
-void *allocate_slowly(Kind kind, size_t bytes, size_t alignment, Address caller) {
-    return satisfy((Demand){.kind = kind, .bytes = bytes, .alignment = alignment}, caller);
-}
-
-void *allocate_uninitialized_slowly(Kind kind, size_t bytes, size_t alignment, Address caller) {
-    return satisfy(
-        (Demand){.kind = kind, .bytes = bytes, .alignment = alignment, .uninitialized = true},
-        caller);
+void *allocate_slowly(Demand demand, Address caller) {
+    return satisfy(demand, 0, caller);
 }
 
 void *allocate_copy(Kind kind, size_t bytes, const void *from, size_t copied, Address caller) {
-    Demand demand = {.kind = kind,
-                     .bytes = bytes,
-                     .alignment = GRANULE_BYTES,
-                     .filled = copied,
-                     .uninitialized = kind == KIND_MALLOC};
-    void *object = copied >= 4 * KIB     ? satisfy(demand, caller)
+    Demand demand = {.bytes = bytes, .kind = kind, .uninitialized = kind == KIND_MALLOC};
+    void *object = copied >= 4 * KIB     ? satisfy(demand, copied, caller)
                    : kind == KIND_MALLOC ? allocate_uninitialized(bytes, caller)
                                          : allocate_for(kind, bytes, caller);
     return object ? memcpy(object, from, copied) : NULL;

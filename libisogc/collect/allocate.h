@@ -10,9 +10,25 @@
 /* Where the exported function will return to. */
 #define CALLER ((Address)__builtin_return_address(0))
 
-/* The alignment is a power of two. Returns NULL, with errno set, only after collecting. */
-void *allocate_slowly(Kind kind, size_t bytes, size_t alignment, Address caller);
-void *allocate_uninitialized_slowly(Kind kind, size_t bytes, size_t alignment, Address caller);
+/* One allocation. It travels in two registers, and on a fast path all but the size is constant. */
+typedef struct {
+    size_t bytes;
+    Kind kind;
+    uint8_t alignment_bits; /* a granule's are implied */
+    bool uninitialized;     /* it need only be free of pointers */
+} Demand;
+
+/* The alignment is rounded up to a power of two. */
+INLINE Demand demand_aligned(Kind kind, size_t bytes, size_t alignment) {
+    int bits = 64 - __builtin_clzl(most(alignment, GRANULE_BYTES) - 1);
+    return (Demand){
+        .bytes = bytes, .kind = kind, .alignment_bits = (uint8_t)least((size_t)bits, 63)};
+}
+
+typedef void *SlowPath(Demand demand, Address caller);
+
+/* Returns NULL, with errno set, only after collecting. */
+void *allocate_slowly(Demand demand, Address caller);
 /* A new object that starts with a copy of some bytes. */
 void *allocate_copy(Kind kind, size_t bytes, const void *from, size_t copied, Address caller);
 /* Zeroes a new object and honours any stop that was put off. Returns the object. */
@@ -62,62 +78,59 @@ INLINE void *allocate_uncleared(char *slot, size_t slot_bytes) {
     return allocate_slot(slot, 0, KIND_MALLOC, false);
 }
 
-/* All but the size is meant to be constant. */
-typedef struct {
-    Kind kind;
-    size_t bytes;
-    bool request, uninitialized;
-    Address caller; /* 0 stands for CALLER, which is then read only if it is needed */
-    void *(*slowly)(Kind kind, size_t bytes, size_t alignment, Address caller);
-} Wanted;
-
-INLINE void *allocate_in_class(Wanted wanted, size_t class, size_t slot_bytes) {
-    Kind kind = wanted.kind;
+/* Returns false if the slow path is due. */
+INLINE bool allocate_in_class(Demand demand, bool request, size_t class, size_t slot_bytes,
+                              void **object) {
+    Kind kind = demand.kind;
     size_t zeroed_bytes = kind == KIND_BYTES ? 0 : slot_bytes;
-    int64_t countdown = local.countdown - (int64_t)counted_bytes(wanted.bytes);
-    if (likely(countdown >= 0)) {
-        Bin *bin = &local.thread->cache.bins[bin_set(kind, wanted.request)][class];
-        /* malloc prefers what free gave back, which is in the processor's cache. */
-        bool listed_first = wanted.request || kind == KIND_MALLOC;
-        if (!listed_first && likely(bin_has_run(bin))) {
-            local.countdown = countdown;
-            return allocate_slot(bin_pop_run(bin, slot_bytes), zeroed_bytes, kind, false);
-        }
-        if (likely(bin->top != bin->end)) {
-            local.countdown = countdown;
-            if (wanted.uninitialized && bin->needs_no_clearing)
-                return allocate_uncleared(*bin->top++, slot_bytes);
-            return allocate_slot(*bin->top++, zeroed_bytes, kind, wanted.request);
-        }
-        if (kind == KIND_MALLOC && likely(bin_has_run(bin))) {
-            local.countdown = countdown;
-            return allocate_slot(bin_pop_run(bin, slot_bytes), zeroed_bytes, kind, false);
-        }
+    int64_t countdown = local.countdown - (int64_t)counted_bytes(demand.bytes);
+    if (unlikely(countdown < 0))
+        return false;
+    Bin *bin = &local.thread->cache.bins[bin_set(kind, request)][class];
+    /* malloc prefers what free gave back, which is in the processor's cache. */
+    bool listed_first = request || kind == KIND_MALLOC;
+    if (!listed_first && likely(bin_has_run(bin))) {
+        local.countdown = countdown;
+        *object = allocate_slot(bin_pop_run(bin, slot_bytes), zeroed_bytes, kind, false);
+    } else if (likely(bin->top != bin->end)) {
+        local.countdown = countdown;
+        *object = demand.uninitialized && bin->needs_no_clearing
+                      ? allocate_uncleared(*bin->top++, slot_bytes)
+                      : allocate_slot(*bin->top++, zeroed_bytes, kind, request);
+    } else if (kind == KIND_MALLOC && likely(bin_has_run(bin))) {
+        local.countdown = countdown;
+        *object = allocate_slot(bin_pop_run(bin, slot_bytes), zeroed_bytes, kind, false);
+    } else {
+        return false;
     }
-    return wanted.slowly(kind, wanted.bytes, GRANULE_BYTES, wanted.caller ? wanted.caller : CALLER);
+    return true;
 }
 
-INLINE void *allocate_wanted(Wanted wanted) {
-    if (likely(wanted.bytes < EXACT_SLOTS_UP_TO))
-        return allocate_in_class(wanted, wanted.bytes / GRANULE_BYTES + 1,
-                                 counted_bytes(wanted.bytes));
-    if (likely(wanted.bytes < LARGEST_SLOT)) {
-        unsigned class = class_for(wanted.bytes + 1);
-        return allocate_in_class(wanted, class, size_classes[class].bytes);
+/* A caller of 0 stands for CALLER, which is then read only if it is needed. */
+INLINE void *allocate_or(SlowPath *slowly, Demand demand, bool request, Address caller) {
+    size_t bytes = demand.bytes;
+    void *object;
+    if (likely(bytes < EXACT_SLOTS_UP_TO)) {
+        if (likely(allocate_in_class(demand, request, bytes / GRANULE_BYTES + 1,
+                                     counted_bytes(bytes), &object)))
+            return object;
+    } else if (likely(bytes < LARGEST_SLOT)) {
+        unsigned class = class_for(bytes + 1);
+        if (likely(allocate_in_class(demand, request, class, size_classes[class].bytes, &object)))
+            return object;
     }
-    return wanted.slowly(wanted.kind, wanted.bytes, GRANULE_BYTES,
-                         wanted.caller ? wanted.caller : CALLER);
+    return slowly(demand, caller ? caller : CALLER);
 }
 
 INLINE void *allocate_for(Kind kind, size_t bytes, Address caller) {
-    if (in_request(kind))
-        return allocate_wanted((Wanted){kind, bytes, true, false, caller, allocate_slowly});
-    return allocate_wanted((Wanted){kind, bytes, false, false, caller, allocate_slowly});
+    Demand demand = {.bytes = bytes, .kind = kind};
+    return in_request(kind) ? allocate_or(allocate_slowly, demand, true, caller)
+                            : allocate_or(allocate_slowly, demand, false, caller);
 }
 
 INLINE void *allocate_uninitialized(size_t bytes, Address caller) {
-    return allocate_wanted(
-        (Wanted){KIND_MALLOC, bytes, false, true, caller, allocate_uninitialized_slowly});
+    Demand demand = {.bytes = bytes, .kind = KIND_MALLOC, .uninitialized = true};
+    return allocate_or(allocate_slowly, demand, false, caller);
 }
 
 INLINE void *allocate(Kind kind, size_t bytes) {

@@ -5,8 +5,8 @@
 #include "libisogc/collect/evacuation.h"
 
 #include "libisogc/collect/movable.h"
-#include "libisogc/collect/scan.h"
 #include "libisogc/collect/settings.h"
+#include "libisogc/heap/scan.h"
 #include "libisogc/heap/sweep.h"
 #include "libisogc/heap/visit.h"
 

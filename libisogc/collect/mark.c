@@ -4,7 +4,7 @@
  * and scanned in one go, so a single prefetch covers both. */
 #include "libisogc/collect/marking.h"
 
-#include "libisogc/collect/scan.h"
+#include "libisogc/heap/scan.h"
 #include "libisogc/heap/spans.h"
 #include "libisogc/telemetry/sites.h"
 

@@ -5,8 +5,8 @@
 #include "libisogc/collect/defragment.h"
 #include "libisogc/collect/mark.h"
 #include "libisogc/collect/publications.h"
-#include "libisogc/collect/scan.h"
 #include "libisogc/heap/colours.h"
+#include "libisogc/heap/scan.h"
 
 enum {
     /* An object is scanned in pieces, so that no step is long and markers can share it. */

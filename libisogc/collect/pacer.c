@@ -7,8 +7,12 @@
  * on the only processor, where the fewest cycles are the only way to save time. */
 enum { HEADROOM_PERCENT = 55, GROWING_HEADROOM_PERCENT = 68, RACING_HEADROOM_PERCENT = 100 };
 
+bool pacer_found_garbage(size_t garbage, size_t live) {
+    return garbage >= live / 64;
+}
+
 static size_t choose_headroom(Findings findings) {
-    if (findings.garbage < findings.live / 64)
+    if (!pacer_found_garbage(findings.garbage, findings.live))
         return most(findings.live / 100 * GROWING_HEADROOM_PERCENT, LEAST_HEADROOM);
     /* Much of what was allocated and marked within the cycle is dead already. */
     size_t live = findings.live - least(findings.floating, findings.live / 2);

@@ -30,6 +30,9 @@ typedef struct {
 } Plan;
 
 Plan pacer_plan(Findings findings);
+/* Whether a global cycle found enough to say that the program loses memory, and is not just
+ * growing. */
+bool pacer_found_garbage(size_t garbage, size_t live);
 
 /* Whether marking has fallen behind allocation, so that allocating threads must assist. */
 bool pacer_behind(size_t marked, size_t expected, size_t allocated, size_t runway);

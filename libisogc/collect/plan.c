@@ -268,7 +268,7 @@ static void learn_from_global(const Cycle *cycle, size_t marked, size_t garbage)
     if (peek(plan.idle_cycles) && !cycle->follow_up)
         tally(plan.idle_cycles, 1);
     /* A program that loses next to nothing would pay for private-scope cycles in vain. */
-    past.found_garbage = garbage >= marked / 64;
+    past.found_garbage = pacer_found_garbage(garbage, marked);
     if (!past.found_garbage && !settings.stress)
         set_nursery(0);
     /* With no suspects there is no follow-up to try private-scope cycles out. */

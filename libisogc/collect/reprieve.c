@@ -19,9 +19,9 @@
 #include "libisogc/collect/links.h"
 #include "libisogc/collect/pile.h"
 #include "libisogc/collect/request.h"
-#include "libisogc/collect/scan.h"
 #include "libisogc/collect/settings.h"
 #include "libisogc/collect/world.h"
+#include "libisogc/heap/scan.h"
 #include "libisogc/os/mappings.h"
 #include "libisogc/telemetry/telemetry.h"
 

@@ -57,8 +57,8 @@ bool request_refill(Thread *thread, Kind kind, unsigned class) {
     bin->batch =
         (uint16_t)clamp(most(2U * bin->batch, FIRST_BATCH), 1, most(BATCH_BYTES / bytes, 1));
     size_t wanted = least(bin->batch, (size_t)(log + log_slots(class) - bin->end)), count;
-    while (!bin->span ||
-           !(count = span_take_slots(bin->span, &bin->cursor, bin->end + wanted, wanted))) {
+    Refill refill = {.listed_slots = wanted, .top = bin->end + wanted};
+    while (!bin->span || !(count = span_take(bin->span, &bin->cursor, refill).listed)) {
         request->movable_spans += kind == KIND_MOVABLE && bin->span;
         bin->cursor = 0;
         if (!(bin->span = request_take_span(thread, kind, class)))

@@ -1,7 +1,7 @@
 /* Tracing a thread's request objects: to mark them for a local collection, or to publish them. */
 #include "libisogc/collect/request_parts.h"
-#include "libisogc/collect/scan.h"
 #include "libisogc/collect/world.h"
+#include "libisogc/heap/scan.h"
 #include "libisogc/heap/visit.h"
 #include "libisogc/os/tracking.h"
 #include "libisogc/telemetry/sites.h"

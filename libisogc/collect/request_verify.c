@@ -4,7 +4,7 @@
  * (the anonymous mappings just above a guard), and words that already had their value before the
  * object that they point to was allocated. */
 #include "libisogc/collect/request_parts.h"
-#include "libisogc/collect/scan.h"
+#include "libisogc/heap/scan.h"
 #include "libisogc/heap/visit.h"
 #include "libisogc/os/mappings.h"
 

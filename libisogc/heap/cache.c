@@ -29,13 +29,13 @@ static bool refill_from_span(Cache *cache, Bin *bin, unsigned class) {
         return false;
     size_t bytes = size_classes[class].bytes;
     bin->batch = (uint16_t)least(most(FIRST_BATCH, 2U * bin->batch), most(BIN_BYTES / bytes, 2));
-    bin->run = span_take_run(bin->span, &bin->cursor, bin->batch);
-    if (range_empty(bin->run)) {
-        if (!bin->end)
-            assign_storage(cache, bin, class);
-        size_t half = (size_t)(bin->end - bin->floor) / 2;
-        bin->top -= span_take_slots(bin->span, &bin->cursor, bin->end, least(bin->batch, half));
-    }
+    if (!bin->end)
+        assign_storage(cache, bin, class);
+    size_t half = (size_t)(bin->end - bin->floor) / 2;
+    Taken taken =
+        span_take(bin->span, &bin->cursor, (Refill){bin->batch, least(bin->batch, half), bin->end});
+    bin->run = taken.run;
+    bin->top -= taken.listed;
     cache_report(cache, (int64_t)(bin_count(bin, bytes) * bytes));
     return !bin_empty(bin);
 }

@@ -13,50 +13,35 @@ INLINE size_t free_bytes_from(Address start, Address end) {
     return excess(end, start);
 }
 
-Range span_take_run(BlockIndex first, uint16_t *cursor, size_t wanted) {
+/* A span's slots, and how far the search in them has got. */
+typedef struct {
+    Address start, end, next;
+    size_t bytes;
+    bool all_free;
+} Search;
+
+INLINE Range take_run(Search *search, size_t wanted) {
     enum { WORTHWHILE_SLOTS = 32 };
-    Span *span = span_at(first);
-    const SizeClass *class = &size_classes[peek(block_at(first)->size_class)];
-    size_t bytes = class->bytes, granules = bytes / GRANULE_BYTES;
-    Address start = block_address(first), slot = start + *cursor * GRANULE_BYTES;
-    Address end = least(start + class->slots * bytes, slot + wanted * bytes);
-    lock_take(&span->lock);
-    Range run = {slot, span->free_slots == class->slots ? end : slot + free_bytes_from(slot, end)};
+    size_t bytes = search->bytes, granules = bytes / GRANULE_BYTES;
+    Address slot = search->next, end = least(search->end, slot + wanted * bytes);
+    Range run = {slot, search->all_free ? end : slot + free_bytes_from(slot, end)};
     if (run.end < end && range_bytes(run) < WORTHWHILE_SLOTS * bytes)
         run.end = slot;
-    size_t count = range_bytes(run) / bytes;
     _Atomic uint8_t *state = state_of(slot);
 #pragma GCC unroll 8
-    for (size_t i = 0; i < count; i++, state += granules)
+    for (size_t left = range_bytes(run) / bytes; left; left--, state += granules)
         poke(*state, STATE_CACHED);
-    span->free_slots = (uint16_t)(span->free_slots - count);
-    poke(block_at(first)->unsettled, true);
-    lock_drop(&span->lock);
-    *cursor = (uint16_t)((run.end - start) / GRANULE_BYTES);
+    search->next = run.end;
     return run;
 }
 
-void span_return_run(Range run) {
-    BlockIndex first = span_of(run.start);
-    size_t bytes = slot_bytes(first);
-    lock_take(&span_at(first)->lock);
-    for (Address slot = run.start; slot < run.end; slot += bytes, span_at(first)->free_slots++)
-        poke(*state_of(slot), STATE_FREE);
-    span_settle(first);
-}
-
-size_t span_take_slots(BlockIndex first, uint16_t *cursor, void **top, size_t wanted) {
-    Span *span = span_at(first);
-    const SizeClass *class = &size_classes[peek(block_at(first)->size_class)];
-    size_t bytes = class->bytes, granules = bytes / GRANULE_BYTES;
-    Address start = block_address(first), end = start + class->slots * bytes;
-    Address slot = start + *cursor * GRANULE_BYTES;
-    lock_take(&span->lock);
-    size_t count = least(wanted, span->free_slots);
-    void **next = top - count;
+/* The span has enough free slots to fill [next, top). */
+INLINE void take_listed(Search *search, void **next, void **top) {
+    size_t bytes = search->bytes, granules = bytes / GRANULE_BYTES;
+    Address slot = search->next, end = search->end;
     while (next < top) {
         if (slot >= end)
-            slot = start;
+            slot = search->start;
         /* With no branch on the state: after a sweep, free slots come at random. */
         void **from = next;
         for (_Atomic uint8_t *state = state_of(slot); slot < end && next < top;
@@ -67,11 +52,39 @@ size_t span_take_slots(BlockIndex first, uint16_t *cursor, void **top, size_t wa
         for (; from < next; from++)
             poke(*state_of((Address)*from), STATE_CACHED);
     }
-    span->free_slots = (uint16_t)(span->free_slots - count);
+    search->next = slot;
+}
+
+Taken span_take(BlockIndex first, uint16_t *cursor, Refill refill) {
+    Span *span = span_at(first);
+    const SizeClass *class = &size_classes[peek(block_at(first)->size_class)];
+    Address start = block_address(first);
+    lock_take(&span->lock);
+    Search search = {.start = start,
+                     .end = start + (size_t) class->slots * class->bytes,
+                     .next = start + *cursor * GRANULE_BYTES,
+                     .bytes = class->bytes,
+                     .all_free = span->free_slots == class->slots};
+    Taken taken = {.run = take_run(&search, refill.run_slots)};
+    if (range_empty(taken.run)) {
+        taken.listed = least(refill.listed_slots, span->free_slots);
+        take_listed(&search, refill.top - taken.listed, refill.top);
+    }
+    span->free_slots =
+        (uint16_t)(span->free_slots - range_bytes(taken.run) / class->bytes - taken.listed);
     poke(block_at(first)->unsettled, true);
     lock_drop(&span->lock);
-    *cursor = (uint16_t)((slot - start) / GRANULE_BYTES);
-    return count;
+    *cursor = (uint16_t)((search.next - start) / GRANULE_BYTES);
+    return taken;
+}
+
+void span_return_run(Range run) {
+    BlockIndex first = span_of(run.start);
+    size_t bytes = slot_bytes(first);
+    lock_take(&span_at(first)->lock);
+    for (Address slot = run.start; slot < run.end; slot += bytes, span_at(first)->free_slots++)
+        poke(*state_of(slot), STATE_FREE);
+    span_settle(first);
 }
 
 void spans_return_slots(void *const *slots, size_t count) {

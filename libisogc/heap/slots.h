@@ -4,13 +4,21 @@
 
 #include "libisogc/heap/spans.h"
 
-/* Takes up to `wanted` free slots of an owned span for a cache, if enough of them lie in a row at
- * *cursor. Otherwise the run is empty. */
-Range span_take_run(BlockIndex first, uint16_t *cursor, size_t wanted);
+/* Where slots go: into a run of up to `run_slots`, if enough lie in a row. Otherwise up to
+ * `listed_slots` are put just below `top`, lowest address first. */
+typedef struct {
+    size_t run_slots, listed_slots;
+    void **top;
+} Refill;
+
+typedef struct {
+    Range run;
+    size_t listed;
+} Taken;
+
+/* Takes free slots of an owned span for a cache. *cursor is where the search goes on next time. */
+Taken span_take(BlockIndex first, uint16_t *cursor, Refill refill);
 void span_return_run(Range run);
-/* Moves up to `wanted` free slots of an owned span into a cache: they end just below *top, lowest
- * address last to go in. *cursor is where the search goes on next time. Returns how many. */
-size_t span_take_slots(BlockIndex first, uint16_t *cursor, void **top, size_t wanted);
 /* Frees cached slots, of any spans. */
 void spans_return_slots(void *const *slots, size_t count);
 

@@ -1,6 +1,8 @@
 /* Looking for pointers in used slots and blocks. */
 #include "libisogc/heap/stale.h"
 
+#include "libisogc/heap/scan.h"
+
 enum {
     INSPECTED_BYTES = 512, /* of a bin, at a time */
     PLAIN_SLOTS_TO_TRUST = 128,
@@ -8,19 +10,17 @@ enum {
     TURNS_PER_LOOK = 32, /* once trusted */
 };
 
+INLINE void note_pointer(void *found, const uint8_t *top_byte) {
+    *(bool *)found |= heap_holds(address_ending_at(top_byte));
+}
+
 /* The range ends at a granule. */
 static bool holds_pointer(Range memory) {
-    for (Address at = round_down(memory.start, GRANULE_BYTES); at < memory.end;
-         at += GRANULE_BYTES) {
-        unsigned hits = bytes_equal_16((const void *)at, HEAP_TOP_BYTE);
-        for (; unlikely(hits); hits &= hits - 1) {
-            Address top_byte = at + (unsigned)__builtin_ctz(hits);
-            if (top_byte >= memory.start + ADDRESS_BYTES - 1 &&
-                heap_holds(address_ending_at((const uint8_t *)top_byte)))
-                return true;
-        }
-    }
-    return false;
+    bool found = false;
+    memory.start = round_down(memory.start, GRANULE_BYTES);
+    scan_for_pointers((const uint8_t *)memory.start, range_bytes(memory), ANY_OFFSET, note_pointer,
+                      &found);
+    return found;
 }
 
 static bool is_zero(Range memory) {

@@ -12,7 +12,7 @@ static size_t alignment_of(int flags) {
 INLINE void *allocate_flagged(size_t bytes, int flags) {
     return alignment_of(flags) == GRANULE_BYTES
                ? allocate(KIND_MALLOC, bytes)
-               : allocate_slowly(KIND_MALLOC, bytes, alignment_of(flags), CALLER);
+               : allocate_slowly(demand_aligned(KIND_MALLOC, bytes, alignment_of(flags)), CALLER);
 }
 
 EXPORT void *mallocx(size_t bytes, int flags) {

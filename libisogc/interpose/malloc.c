@@ -50,8 +50,7 @@ INLINE void *allocate_aligned(size_t alignment, size_t bytes) {
         errno = EINVAL;
         return NULL;
     }
-    return allocate_slowly(KIND_MALLOC, bytes, (size_t)2 << (63 - __builtin_clzl(alignment - 1)),
-                           CALLER);
+    return allocate_slowly(demand_aligned(KIND_MALLOC, bytes, alignment), CALLER);
 }
 
 EXPORT void *memalign(size_t alignment, size_t bytes) {

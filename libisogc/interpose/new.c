@@ -39,7 +39,7 @@ static void *new_object(size_t bytes) {
 }
 
 static void *new_aligned(size_t bytes, size_t alignment) {
-    void *object = allocate_slowly(KIND_MALLOC, bytes, alignment, CALLER);
+    void *object = allocate_slowly(demand_aligned(KIND_MALLOC, bytes, alignment), CALLER);
     return likely(object) ? object : fail_as_cxx_does("_ZnwmSt11align_val_t", bytes, alignment);
 }
 
@@ -74,7 +74,7 @@ REPLACEABLE void *_ZnamSt11align_val_t(size_t bytes, size_t alignment) {
         Operator *real = object ? NULL : of_cxx_library(#name, &cache);                            \
         return object ? object                                                                     \
                : real ? real(bytes, second)                                                        \
-                      : allocate_slowly(KIND_MALLOC, bytes, alignment, CALLER);                    \
+                      : allocate_slowly(demand_aligned(KIND_MALLOC, bytes, alignment), CALLER);    \
     }
 
 NEW_WITHOUT_THROWING(_ZnwmRKSt9nothrow_t, _Znwm == new_object, GRANULE_BYTES);

@@ -3,8 +3,8 @@
 
 #include <sys/stat.h>
 
-#include "libisogc/collect/scan.h"
 #include "libisogc/collect/worker.h"
+#include "libisogc/heap/scan.h"
 #include "libisogc/os/mappings.h"
 #include "libisogc/os/tasks.h"
 

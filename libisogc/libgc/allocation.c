@@ -48,7 +48,7 @@ static void *take_aligned(Kind kind, size_t slot_bytes, size_t alignment, Addres
     finalization_poll(FINALIZERS_PER_POLL);
     bool in_request = local.in_request;
     local.in_request = false;
-    void *object = allocate_slowly(kind, excess(slot_bytes, 1), alignment, caller);
+    void *object = allocate_slowly(demand_aligned(kind, excess(slot_bytes, 1), alignment), caller);
     local.in_request = in_request;
     return object;
 }
@@ -69,9 +69,10 @@ INLINE size_t overhead_bytes(Kind kind) {
 }
 
 /* The core is given the offset of the object's last byte, which wraps around at either extreme. */
-static NOINLINE void *take_slowly(Kind kind, size_t last, size_t alignment, Address caller) {
-    size_t bytes = last + 1 - overhead_bytes(kind);
-    void *object = take_aligned(kind, slot_for(kind, bytes), alignment, caller);
+static NOINLINE void *take_slowly(Demand demand, Address caller) {
+    Kind kind = demand.kind;
+    size_t bytes = demand.bytes + 1 - overhead_bytes(kind);
+    void *object = take_aligned(kind, slot_for(kind, bytes), GRANULE_BYTES, caller);
     return object ? object : out_of_memory(bytes);
 }
 
@@ -80,8 +81,7 @@ INLINE void *take(Kind kind, size_t bytes, Address caller) {
     size_t last = bytes + overhead_bytes(kind) - 1;
     if (trailer_bytes(kind) && unlikely(bytes >= ZONE_BYTES))
         return out_of_memory(bytes);
-    return allocate_wanted(
-        (Wanted){.kind = kind, .bytes = last, .caller = caller, .slowly = take_slowly});
+    return allocate_or(take_slowly, (Demand){.bytes = last, .kind = kind}, false, caller);
 }
 
 INLINE void *take_atomic(size_t bytes, Address caller) {

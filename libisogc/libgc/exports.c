@@ -49,15 +49,15 @@ INLINE size_t core_shortfall(void) {
     return !GC_all_interior_pointers;
 }
 
-INLINE void *jump_to_malloc(Kind kind, size_t bytes, size_t alignment, Address caller) {
-    (void)alignment, (void)caller;
-    Callback *target = kind == KIND_BYTES ? target_malloc_atomic : target_malloc;
-    return ((void *(*)(size_t))target)(bytes + core_shortfall());
+INLINE void *jump_to_malloc(Demand demand, Address caller) {
+    (void)caller;
+    Callback *target = demand.kind == KIND_BYTES ? target_malloc_atomic : target_malloc;
+    return ((void *(*)(size_t))target)(demand.bytes + core_shortfall());
 }
 
 INLINE void *take_or_jump(Kind kind, size_t bytes) {
-    return allocate_wanted(
-        (Wanted){.kind = kind, .bytes = bytes - core_shortfall(), .slowly = jump_to_malloc});
+    Demand demand = {.bytes = bytes - core_shortfall(), .kind = kind};
+    return allocate_or(jump_to_malloc, demand, false, 0);
 }
 
 EXPORT void *GC_malloc(size_t bytes) {

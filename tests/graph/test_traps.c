@@ -350,7 +350,7 @@ unsigned __wrap_pacer_late_armings(size_t pages, size_t faults) {
 /* No other object's state lies in the same page as its own. */
 OPAQUE Handle make_apart(void) {
     const size_t bytes = PAGE_BYTES * GRANULE_BYTES;
-    return ~(Address)allocate_slowly(KIND_COLLECTED, bytes, bytes, 0);
+    return ~(Address)allocate_slowly(demand_aligned(KIND_COLLECTED, bytes, bytes), 0);
 }
 
 OPAQUE bool is_dirty(Handle object) {

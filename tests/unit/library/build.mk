@@ -3,7 +3,7 @@
 
 MODULE_SOURCES := $(sort libisogc/heap/verify.c \
     $(wildcard $(addprefix libisogc/,os/*.c heap/*.c telemetry/*.c)) \
-    $(addprefix libisogc/collect/,lost.c pacer.c queue.c scan.c settings.c))
+    $(addprefix libisogc/collect/,lost.c pacer.c queue.c settings.c))
 MODULE_TESTS := $(basename $(notdir $(wildcard tests/unit/library/test_*.c)))
 THREADED_MODULE_TESTS := $(addprefix test_,cache queue ring sites system)
 

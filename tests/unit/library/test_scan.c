@@ -1,5 +1,5 @@
 /* Finding pointers in bytes. */
-#include "libisogc/collect/scan.h"
+#include "libisogc/heap/scan.h"
 
 #include "tests/unit/library/support.h"
 

@@ -1,6 +1,15 @@
 /* Spans, their lists and their notes, and large objects. */
 #include "tests/unit/library/support.h"
 
+static Range take_run(BlockIndex first, uint16_t *cursor, size_t wanted) {
+    void *none;
+    return span_take(first, cursor, (Refill){.run_slots = wanted, .top = &none}).run;
+}
+
+static size_t take_listed(BlockIndex first, uint16_t *cursor, void **top, size_t wanted) {
+    return span_take(first, cursor, (Refill){.listed_slots = wanted, .top = top}).listed;
+}
+
 static void assert_run(Range run, BlockIndex first, size_t from_slot, size_t count) {
     assert_int_equal(run.start, block_address(first) + from_slot * 64);
     assert_int_equal(range_bytes(run), count * 64);
@@ -12,18 +21,18 @@ static void assert_run(Range run, BlockIndex first, size_t from_slot, size_t cou
 static void a_run_ends_at_a_taken_slot_and_a_short_one_is_left(void **unused) {
     uint16_t cursor = 0;
     BlockIndex first = span_acquire(KIND_MALLOC, class_for(64), 1);
-    Range front = span_take_run(first, &cursor, 50), one = span_take_run(first, &cursor, 1);
-    Range back = span_take_run(first, &cursor, 10000);
+    Range front = take_run(first, &cursor, 50), one = take_run(first, &cursor, 1);
+    Range back = take_run(first, &cursor, 10000);
     assert_run(front, first, 0, 50);
     assert_run(one, first, 50, 1);
     assert_run(back, first, 51, BLOCK_BYTES / 64 - 51);
-    assert_true(range_empty(span_take_run(first, &cursor, 1)));
+    assert_true(range_empty(take_run(first, &cursor, 1)));
     span_return_run(front);
     span_return_run(back);
     cursor = 45 * 64 / GRANULE_BYTES;
-    assert_run(span_take_run(first, &cursor, 100), first, 45, 0);
+    assert_run(take_run(first, &cursor, 100), first, 45, 0);
     cursor = 0;
-    assert_run(front = span_take_run(first, &cursor, 100), first, 0, 50);
+    assert_run(front = take_run(first, &cursor, 100), first, 0, 50);
     span_disown(first);
     span_return_run(front);
     span_return_run(one);
@@ -36,8 +45,8 @@ static void a_span_goes_from_owned_to_full_to_listed_to_gone(void **unused) {
     void *slots[BLOCK_BYTES / 512];
     uint16_t cursor = 0;
     BlockIndex first = span_acquire(KIND_MALLOC, class, 1);
-    assert_int_equal(span_take_slots(first, &cursor, slots + count, count), count);
-    assert_int_equal(span_take_slots(first, &cursor, slots + count, count), 0);
+    assert_int_equal(take_listed(first, &cursor, slots + count, count), count);
+    assert_int_equal(take_listed(first, &cursor, slots + count, count), 0);
     span_disown(first);
     assert_false(span_is_listed(first));
     spans_return_slots(slots, count / 2);
@@ -62,9 +71,9 @@ static void the_search_for_slots_wraps_round_and_takes_each_once(void **unused) 
     void *slots[8], *again[3];
     uint16_t cursor = 0;
     BlockIndex first = span_acquire(KIND_MALLOC, class_for(4096), 1);
-    assert_int_equal(span_take_slots(first, &cursor, slots + 7, 7), 7);
+    assert_int_equal(take_listed(first, &cursor, slots + 7, 7), 7);
     spans_return_slots(slots + 2, 2);
-    assert_int_equal(span_take_slots(first, &cursor, again + 3, 100), 3);
+    assert_int_equal(take_listed(first, &cursor, again + 3, 100), 3);
     assert_ptr_equal(again[0], block_address(first) + 7 * 4096);
     assert_ptr_equal(again[1], slots[2]);
     assert_ptr_equal(again[2], slots[3]);

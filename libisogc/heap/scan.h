@@ -1,7 +1,7 @@
 /* Finding possible pointers in memory. Every address in the heap has the same sixth byte, so one
  * vector compare finds them at any offset and under any tag. */
-#ifndef ISOGC_COLLECT_SCAN_H
-#define ISOGC_COLLECT_SCAN_H
+#ifndef ISOGC_HEAP_SCAN_H
+#define ISOGC_HEAP_SCAN_H
 
 #include "libisogc/heap/layout.h"
 

@@ -1,5 +1,5 @@
 /* Telling random data from pointers. */
-#include "libisogc/collect/scan.h"
+#include "libisogc/heap/scan.h"
 
 enum {
     WINDOW = 256,
