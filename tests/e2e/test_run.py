@@ -108,6 +108,14 @@ def test_a_real_leak_is_named_and_can_fail_the_run(db, tmp_path):
     assert result.returncode == 0 and " 0 B reclaimed" in result.stderr
 
 
+def test_fail_over_does_not_pass_what_was_never_checked(db, tmp_path):
+    abrupt = compile_c(tmp_path / "abrupt", "#include <stdlib.h>\nvoid *volatile last;"
+                       "int main(void) { last = malloc(9); last = 0; _Exit(0); }")
+    result = isogc("run", "--db", db, "--fail-over", "0", abrupt)
+    assert result.returncode == 125 and "what was lost is not known" in result.stderr
+    assert isogc("run", "--db", db, "--fail-over", "0", "true").returncode == 0
+
+
 def test_the_commands_own_failure_outranks_a_leak(db):
     assert isogc("run", "--db", db, "--fail-over", "0", *BARE_PRODUCER, "lose=1K", "cycles=1",
                  "exit=4").returncode == 4

@@ -109,7 +109,14 @@ static void print_collections(const Summary *summary) {
              kept);
 }
 
+/* A short process that is killed, or calls _exit, ends with no collection. */
+static bool is_unchecked(const Summary *summary) {
+    return summary->totals.global_cycles == 0 && summary->totals.allocated_bytes > 0;
+}
+
 static void print_caveats(const Summary *summary) {
+    if (is_unchecked(summary))
+        complain("no global cycle ran, so what was lost is not known");
     if (summary->stood_down)
         complain("%s process%s %s", format_count(summary->stood_down).text,
                  plural(summary->stood_down, "es"),
@@ -126,12 +133,12 @@ static void print_caveats(const Summary *summary) {
 static int judge(const Options *options, const Summary *summary) {
     if (options->loss_limit == UINT64_MAX)
         return EXIT_SUCCESS;
-    if (summary->processes == 0) {
-        complain("--fail-over cannot be checked, since nothing ran under the collector");
+    if (summary->totals.lost_bytes <= options->loss_limit) {
+        if (summary->processes && !is_unchecked(summary))
+            return EXIT_SUCCESS;
+        complain("--fail-over cannot be checked, since no process ran a collection");
         return EXIT_RUN_FAILED;
     }
-    if (summary->totals.lost_bytes <= options->loss_limit)
-        return EXIT_SUCCESS;
     complain("failed: %s was lost, and --fail-over allows %s",
              format_bytes(summary->totals.lost_bytes).text, format_bytes(options->loss_limit).text);
     return EXIT_LEAKED;
@@ -177,9 +184,6 @@ int run_command(int argc, char **argv) {
         sqlite3_close(settings.db);
         return code;
     }
-    /* The helpers that name frames are our children too, and are not to be recorded. */
-    unsetenv("LD_PRELOAD");
-    unsetenv(SHM_SOCKET_VARIABLE);
     settings.main_pid = launch.pid;
 
     Summary summary;
