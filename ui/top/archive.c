@@ -65,7 +65,7 @@ static void read_histogram(const char *text, uint64_t histogram[HISTOGRAM_BUCKET
     }
 }
 
-void archive_process(sqlite3_stmt *query, StoredProcess *process) {
+void archive_process(sqlite3_stmt *query, StoredProcess *process, Totals *totals) {
     *process = (StoredProcess){
         .id = history_number_at(query, 0),
         .instance = history_number_at(query, 1),
@@ -77,9 +77,10 @@ void archive_process(sqlite3_stmt *query, StoredProcess *process) {
         .updated_ns = u64_max(history_number_at(query, 6), history_number_at(query, 7)),
         .ended = sqlite3_column_int(query, 8),
     };
-    read_histogram(history_text_at(query, 9), process->totals.pause_histogram);
+    *totals = (Totals){0};
+    read_histogram(history_text_at(query, 9), totals->pause_histogram);
     for (int i = 0; i < TOTAL_COUNT; i++)
-        process->totals.values[i] = history_number_at(query, 10 + i);
+        totals->values[i] = history_number_at(query, 10 + i);
 }
 
 static sqlite3_stmt *query_events(Archive *archive, EventType type, uint64_t process,

@@ -27,12 +27,11 @@ typedef struct {
     const char *command; /* lasts until the next row */
     uint64_t started_ns, updated_ns;
     bool ended;
-    Totals totals;
 } StoredProcess;
 
 /* Every process, in the order they started. */
 sqlite3_stmt *archive_processes(Archive *archive);
-void archive_process(sqlite3_stmt *query, StoredProcess *process);
+void archive_process(sqlite3_stmt *query, StoredProcess *process, Totals *totals);
 
 /* The events of one type from from_ns to to_ns, both included, newest first. Process 0 is all. */
 sqlite3_stmt *archive_events(Archive *archive, EventType type, uint64_t process, uint64_t from_ns,

@@ -9,6 +9,7 @@
 #include "ui/top/replay.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "agent/history.h"
 #include "ui/top/archive.h"
@@ -19,7 +20,8 @@ enum { DETAIL_RECORDS = 512 };
 /* What the history says of the entry with the same index. */
 typedef struct {
     StoredProcess stored;
-    bool lacks_level; /* scratch for read_levels */
+    Totals *last;     /* its totals at the end while it runs; otherwise the entry has those */
+    bool lacks_level; /* scratch for read_events */
 } Life;
 
 typedef struct {
@@ -91,12 +93,14 @@ Replay *replay_open(const char *path, const PidSet *only, Model *model, Player *
     sqlite3_stmt *query = archive_processes(&replay->archive);
     while (archive_next(&replay->archive, query)) {
         StoredProcess process;
-        archive_process(query, &process);
+        Totals totals;
+        archive_process(query, &process, &totals);
         if (process.id == 0 || !is_shown(replay, only, &process))
             continue;
         Entry *entry =
             model_add(model, process.id, process.pid, process.command, process.started_ns);
         entry->state = ENTRY_HIDDEN;
+        entry->totals = totals;
         entry->recorded_ns = process.updated_ns;
         player_cover(player, process.started_ns, process.updated_ns);
         replay->lives = reserve(replay->lives, &replay->capacity, replay->count + 1, sizeof(Life));
@@ -117,6 +121,8 @@ Replay *replay_open(const char *path, const PidSet *only, Model *model, Player *
 
 void replay_close(Replay *replay) {
     sqlite3_close(replay->archive.db);
+    for (size_t i = 0; i < replay->count; i++)
+        free(replay->lives[i].last);
     free(replay->lives);
     free(replay->keys);
     free(replay->pauses.lines);
@@ -241,41 +247,45 @@ static void read_events(Replay *replay, Model *model, EventType type, uint64_t f
             continue;
         Record record;
         archive_event(query, type, &record);
-        apply(&model->entries[key->index].totals, &replay->lives[key->index].stored.totals,
-              &record);
+        apply(&model->entries[key->index].totals, replay->lives[key->index].last, &record);
         replay->lives[key->index].lacks_level = !is_level;
     }
 }
 
-static Totals totals_at_start(const Totals *last) {
-    Totals totals = {.mode = last->stood_down ? MODE_COLLECT : last->mode};
-    totals.collector = last->collector;
-    totals.route = last->route;
-    totals.budget_ns = last->budget_ns;
-    return totals;
+static void rewind_entry(Entry *entry, Life *life) {
+    if (!life->last)
+        life->last = memcpy(checked(malloc(sizeof(Totals))), &entry->totals, sizeof(Totals));
+    const Totals *last = life->last;
+    entry->totals = (Totals){.mode = last->stood_down ? MODE_COLLECT : last->mode};
+    entry->totals.collector = last->collector;
+    entry->totals.route = last->route;
+    entry->totals.budget_ns = last->budget_ns;
+    entry->sample_count = 0;
 }
 
 /* Sets each entry's state. Returns the range of the running ones' lives, which may be empty. */
 static Stretch settle_states(Replay *replay, Model *model, bool afresh) {
     Stretch running = {UINT64_MAX, 0};
     for (size_t i = 0; i < replay->count; i++) {
-        const StoredProcess *life = &replay->lives[i].stored;
+        Life *life = &replay->lives[i];
+        const StoredProcess *stored = &life->stored;
         Entry *entry = &model->entries[i];
-        EntryState before = entry->state, over = life->ended ? ENTRY_ENDED : ENTRY_UNFINISHED;
-        entry->state = model->now_ns >= life->updated_ns  ? over
-                       : model->now_ns < life->started_ns ? ENTRY_HIDDEN
-                                                          : ENTRY_RUNNING;
-        if (entry->state == over && before != over) {
-            entry->totals = life->totals;
-            entry_observe(entry, life->updated_ns);
-        } else if (entry->state == ENTRY_RUNNING) {
-            if (afresh || before != ENTRY_RUNNING) {
-                entry->totals = totals_at_start(&life->totals);
-                entry->sample_count = 0;
-            }
-            running.from_ns = u64_min(running.from_ns, life->started_ns);
-            running.to_ns = u64_max(running.to_ns, life->updated_ns);
+        EntryState before = entry->state, over = stored->ended ? ENTRY_ENDED : ENTRY_UNFINISHED;
+        entry->state = model->now_ns >= stored->updated_ns  ? over
+                       : model->now_ns < stored->started_ns ? ENTRY_HIDDEN
+                                                            : ENTRY_RUNNING;
+        if (entry->state == ENTRY_RUNNING) {
+            if (afresh || !life->last)
+                rewind_entry(entry, life);
+            running.from_ns = u64_min(running.from_ns, stored->started_ns);
+            running.to_ns = u64_max(running.to_ns, stored->updated_ns);
+        } else if (life->last) {
+            entry->totals = *life->last;
+            free(life->last);
+            life->last = NULL;
         }
+        if (entry->state == over && before != over)
+            entry_observe(entry, stored->updated_ns);
     }
     return running;
 }
