@@ -39,6 +39,11 @@ NEEDED = $(PACKAGES) $(if $(filter-out deps all demo install deb,$(MAKECMDGOALS)
 # Debian starts these when it installs them, but the tests need only their programs.
 SERVERS := memcached nginx postgresql prometheus redis-server
 
+# The goals after `deps` must wait for it, even under -j.
+ifneq ($(filter deps,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif
+
 deps:
 	@missing=$$(for package in $(sort $(NEEDED)); do \
 	    dpkg-query -W -f '$${Status}' $$package 2>/dev/null | grep -q 'ok installed' || \
