@@ -4,6 +4,7 @@
 
 #include <stdarg.h>
 
+#include "agent/common/numbers.h"
 #include "agent/common/units.h"
 #include "schema/catalog.h"
 
@@ -138,8 +139,7 @@ static bool drop_future(sqlite3 *db, sqlite3_str *sql, long long after) {
 }
 
 static long long ago(uint64_t now_ns, uint64_t age_ns) {
-    age_ns = age_ns > IN_FLIGHT_NS ? age_ns : IN_FLIGHT_NS;
-    return now_ns > age_ns ? (long long)(now_ns - age_ns) : 0;
+    return (long long)u64_less(now_ns, u64_max(age_ns, IN_FLIGHT_NS));
 }
 
 static bool plan(sqlite3 *db, const Retention *retention, uint64_t now_ns, sqlite3_str *sql) {

@@ -40,7 +40,7 @@ static enum MHD_Result answer(void *metrics, struct MHD_Connection *connection, 
 static struct addrinfo *resolve(const char *address, Error *error) {
     const char *colon = strrchr(address, ':'), *port = colon ? colon + 1 : address;
     char host[NI_MAXHOST] = "127.0.0.1";
-    if (colon > address && colon) {
+    if (colon && colon > address) {
         bool bracketed = *address == '[' && colon[-1] == ']';
         snprintf(host, sizeof host, "%.*s", (int)(colon - address) - 2 * bracketed,
                  address + bracketed);

@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #include "agent/common/error.h"
+#include "agent/common/numbers.h"
 #include "agent/common/units.h"
 
 enum {
@@ -173,7 +174,7 @@ static Helper *find_helper(Symbols *symbols, SymbolOwner owner) {
 static int compare_questions(const void *left, const void *right) {
     const Question *a = left, *b = right;
     if (a->address != b->address)
-        return a->address < b->address ? -1 : 1;
+        return u64_compare(a->address, b->address);
     return memcmp(&a->module, &b->module, sizeof a->module);
 }
 

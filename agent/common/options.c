@@ -59,6 +59,17 @@ uint64_t options_duration(const Usage *usage, const char *option) {
     return ns;
 }
 
+void options_pids(const Usage *usage, char *list, PidSet *set) {
+    const char *word = strtok(list, ", \n");
+    do {
+        uint64_t pid;
+        if (!word || !parse_count(word, INT32_MAX, &pid) || pid == 0)
+            options_refuse(usage, "'%s' is not a process id", word ? word : "");
+        set->pids = reserve(set->pids, &set->capacity, set->count + 1, sizeof(pid_t));
+        set->pids[set->count++] = (pid_t)pid;
+    } while ((word = strtok(NULL, ", \n")));
+}
+
 void options_end(const Usage *usage, int argc, char **argv) {
     if (optind < argc)
         options_refuse(usage, "unexpected argument '%s'", argv[optind]);

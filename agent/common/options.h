@@ -4,6 +4,7 @@
 
 #include <getopt.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 /* Ends each table of long options. */
 // clang-format off
@@ -11,10 +12,9 @@
 // clang-format on
 
 typedef struct {
-    const char *name; /* "isogc export" */
-    const char *help; /* all that --help prints */
-    const char
-        *letters; /* getopt's short options, without h and V; a leading + stops at an operand */
+    const char *name;    /* "isogc export" */
+    const char *help;    /* all that --help prints */
+    const char *letters; /* getopt's, without h and V; a leading + stops at an operand */
     const struct option *options;
 } Usage;
 
@@ -28,6 +28,15 @@ _Noreturn void options_refuse(const Usage *usage, const char *format, ...)
 /* The current option's value as a size of at least `least`, or as a duration; else refuses. */
 uint64_t options_bytes(const Usage *usage, const char *option, uint64_t least);
 uint64_t options_duration(const Usage *usage, const char *option);
+
+/* Starts zeroed; free `pids` afterwards. */
+typedef struct {
+    pid_t *pids;
+    size_t count, capacity;
+} PidSet;
+
+/* Adds a list of process ids, as typed with commas or printed by pidof or pgrep; else refuses. */
+void options_pids(const Usage *usage, char *list, PidSet *set);
 
 /* Refuses any operand from optind on. */
 void options_end(const Usage *usage, int argc, char **argv);

@@ -2,7 +2,6 @@
 #include "agent/common/text.h"
 
 #include <stdbool.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,14 +31,21 @@ static bool is_control(uint32_t code) {
            (code >= 0x2066 && code <= 0x2069);
 }
 
+size_t text_next(const char *text, uint32_t *code) {
+    size_t length = decode((const unsigned char *)text, code);
+    if (length == 0 || is_control(*code))
+        *code = '?';
+    return length ? length : 1;
+}
+
 char *text_make_safe(char *text) {
     char *to = text;
     for (const char *from = text; *from;) {
         uint32_t code;
-        size_t length = decode((const unsigned char *)from, &code);
-        if (length == 0 || is_control(code)) {
+        size_t length = text_next(from, &code);
+        if (code == '?') {
             *to++ = strchr("\t\n\r", *from) ? ' ' : '?';
-            from += length ? length : 1;
+            from += length;
         } else {
             while (length--)
                 *to++ = *from++;

@@ -1,6 +1,6 @@
 #!/usr/bin/python3
-"""The figures of docs/agent.md. The agent watches the whole host, so nothing else should be using
-isogc."""
+"""The agent's figures in docs/performance.md. It watches the whole host, so nothing else should be
+using isogc."""
 import contextlib
 import os
 import sqlite3

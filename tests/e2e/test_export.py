@@ -68,7 +68,8 @@ def test_no_row_is_lost_at_the_edge_of_a_batch_or_buffer(tmp_path, count):
 
 
 @pytest.mark.parametrize("arguments, count", [
-    (["--pid", "100"], 20), (["--pid", "100,200"], 40), (["--command", "PORT"], 20),
+    (["--pid", "100"], 20), (["--pid", "100,200"], 40), (["--pid", "100 200"], 40),
+    (["--command", "PORT"], 20),
     (["--since", "2026-05-28T20:26:41Z"], 20), (["--until", "2026-05-28 22:26:40.5+02:00"], 10),
     (["--since", f"@{EPOCH // SECOND + 1}.5", "--pid", "200"], 5),
     (["--since", "2026-05-28 15:26:41"], 20), (["--until", "2026-05-27"], 0),

@@ -9,6 +9,10 @@ from conftest import ROOT
 BELOW = {"os": [], "heap": ["os"], "telemetry": ["os"], "collect": ["os", "heap", "telemetry"],
          "interpose": ["os", "heap", "telemetry", "collect"],
          "libgc": ["os", "heap", "telemetry", "collect"], "include": []}
+AGENT = ["schema", "bpf", "agent"]
+TOOLS = {"schema": [], "bpf": ["schema"], "agent/common": [], "agent": AGENT, "ui/export": AGENT,
+         "ui/report": [*AGENT, "ui/export"], "ui/top": [*AGENT, "ui/export", "ui/report"],
+         "ui/cli": [*AGENT, "ui/export", "ui/report"]}
 
 
 def places(folder, pattern):
@@ -39,10 +43,9 @@ def test_the_kernel_and_the_processor_are_reached_through_os(layer):
     assert places(f"libisogc/{layer}", r"\b(?:sys|\w*syscall|mmap|madvise|ioctl|_mm_\w+)\(") == []
 
 
-def test_the_library_and_the_tools_share_only_the_schema():
-    assert includes_outside("schema", ["schema/"]) == []
-    for tools in "agent", "bpf", "ui":
-        assert includes_outside(tools, ["schema/", "agent/", "bpf/", "ui/"]) == []
+@pytest.mark.parametrize("folder", TOOLS)
+def test_the_tools_build_on_each_other_one_way_and_share_only_the_schema(folder):
+    assert includes_outside(folder, [f"{name}/" for name in [folder, *TOOLS[folder]]]) == []
 
 
 def test_only_the_table_defines_events():

@@ -126,5 +126,6 @@ int export_command(int argc, char **argv) {
     bool done =
         selection_open(&job.selection, &filter, &error) && write_export(&job, format, path, &error);
     selection_close(&job.selection);
+    free(filter.only.pids);
     return done ? EXIT_SUCCESS : complain("%s", error.text);
 }

@@ -25,7 +25,7 @@ static const Usage USAGE = {
             FILTER_HELP
             "\nExamples:\n"
             "  isogc run -- ./server; isogc leaks\n"
-            "  isogc leaks $(pidof server) --sort rate\n"
+            "  isogc leaks $(pidof -s server) --sort rate\n"
             "  isogc run --db ci.db -- ./tests && isogc leaks --db ci.db --fail-over 64K\n",
     .options = (const struct option[]){{"fail-over", required_argument, NULL, OPTION_FAIL_OVER},
                                        {"json", no_argument, NULL, OPTION_JSON},
@@ -112,8 +112,7 @@ static void read_running(Process *process, Selection *selection, Ranking *rankin
                  (int)process->identity.pid);
     Totals totals;
     process_totals(process, &totals);
-    uint64_t started = process->identity.started_ns, now = now_unix_ns();
-    now = now > started ? now : started;
+    uint64_t started = process->identity.started_ns, now = u64_max(now_unix_ns(), started);
     Selected *selected = checked(malloc(sizeof *selected));
     *selected = (Selected){.pid = process->identity.pid,
                            .command = checked(strdup(process->identity.command)),
@@ -131,9 +130,9 @@ static void read_running(Process *process, Selection *selection, Ranking *rankin
 /* A pid means the running process if there is one, and otherwise its record. */
 static bool gather(const Request *request, Selection *selection, Ranking *ranking, Error *error) {
     const Filter *filter = &request->filter;
-    bool maybe_running = filter->pid_count == 1 && !filter->path && !filter->all;
+    bool maybe_running = filter->only.count == 1 && !filter->path && !filter->all;
     Error not_running;
-    Process *process = maybe_running ? discovery_open(filter->pids[0], &not_running) : NULL;
+    Process *process = maybe_running ? discovery_open(filter->only.pids[0], &not_running) : NULL;
     if (process) {
         read_running(process, selection, ranking);
         ranking_sort(ranking, request->order);
@@ -189,5 +188,6 @@ int leaks_command(int argc, char **argv) {
     }
     ranking_free(&ranking);
     selection_close(&selection);
+    free(request.filter.only.pids);
     return code;
 }

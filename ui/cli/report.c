@@ -67,5 +67,6 @@ int report_command(int argc, char **argv) {
         render_text(stdout, report, other);
     report_free(report);
     report_free(other);
+    free(filter.only.pids);
     return done ? EXIT_SUCCESS : complain("%s", error.text);
 }

@@ -3,11 +3,10 @@
 
 #include <ctype.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-#include "agent/common/error.h"
+#include "agent/common/numbers.h"
 #include "agent/common/units.h"
 
 static uint64_t take_fraction(const char **text) {
@@ -55,34 +54,21 @@ static bool parse_time(const char *text, uint64_t *ns) {
         amount[length - 4] = 0;
     if (strcasecmp(amount, "now") != 0 && !parse_duration(amount, &ago))
         return false;
-    *ns = ago < now ? now - ago : 0;
+    *ns = u64_less(now, ago);
     /* A bare number of ten digits or more is a Unix time to anyone who types one. */
     if (length >= 10 && strspn(amount, "0123456789") >= 10)
         *ns = ago;
     return true;
 }
 
-static void add_pids(Filter *filter, const Usage *usage, const char *value) {
-    char *list = checked(strdup(value)), *rest = list;
-    for (const char *word; (word = strsep(&rest, ","));) {
-        uint64_t pid;
-        if (!parse_count(word, INT32_MAX, &pid) || pid == 0)
-            options_refuse(usage, "'%s' is not a process id", word);
-        if (filter->pid_count == MOST_PIDS)
-            options_refuse(usage, "at most %d process ids can be given", MOST_PIDS);
-        filter->pids[filter->pid_count++] = (pid_t)pid;
-    }
-    free(list);
-}
-
-void filter_option(Filter *filter, const Usage *usage, int option, const char *value) {
+void filter_option(Filter *filter, const Usage *usage, int option, char *value) {
     uint64_t ns;
     switch (option) {
     case OPTION_DB:
         filter->path = value;
         break;
     case OPTION_PID:
-        add_pids(filter, usage, value);
+        options_pids(usage, value, &filter->only);
         break;
     case OPTION_COMMAND:
         filter->command = value;
@@ -102,7 +88,7 @@ void filter_option(Filter *filter, const Usage *usage, int option, const char *v
 }
 
 void filter_prefer_last_run(Filter *filter) {
-    if (!filter->path && !filter->all && !filter->command && !filter->pid_count &&
+    if (!filter->path && !filter->all && !filter->command && !filter->only.count &&
         !filter->since_ns && !filter->until_ns)
         filter->last_run = true;
 }

@@ -3,17 +3,13 @@
 #define ISOGC_UI_EXPORT_FILTER_H
 
 #include <stdbool.h>
-#include <sys/types.h>
 
 #include "agent/common/options.h"
 
-enum { MOST_PIDS = 64 };
-
-/* Starts zeroed, which selects everything in the default history. */
+/* Starts zeroed, which selects everything in the default history. Free `only.pids`. */
 typedef struct {
     const char *path, *command;
-    pid_t pids[MOST_PIDS];
-    size_t pid_count;
+    PidSet only;
     uint64_t since_ns, until_ns; /* 0 for no limit */
     bool last_run, all;
 } Filter;
@@ -50,7 +46,7 @@ enum {
 // clang-format on
 
 /* Takes one of FILTER_OPTIONS; a bad value ends the program. */
-void filter_option(Filter *filter, const Usage *usage, int option, const char *value);
+void filter_option(Filter *filter, const Usage *usage, int option, char *value);
 
 /* The default history gathers every run, so a summary of it means the latest unless told more. */
 void filter_prefer_last_run(Filter *filter);

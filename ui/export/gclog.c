@@ -12,8 +12,7 @@ static void begin_line(Log *log, const Selected *process, uint64_t time_ns) {
     put(log->job, "[");
     put_time(log->job, time_ns, 3);
     put(log->job, "+0000][");
-    put_decimal(log->job,
-                time_ns > process->started_ns ? (time_ns - process->started_ns) / 1000000 : 0, 3);
+    put_decimal(log->job, u64_less(time_ns, process->started_ns) / 1000000, 3);
     put(log->job, "s][info][gc] ");
 }
 
@@ -31,7 +30,7 @@ static void put_heap(Log *log, uint64_t before, uint64_t after) {
     put(log->job, "K->");
     put_number(log->job, after >> 10);
     put(log->job, "K(");
-    put_number(log->job, (log->committed_bytes > before ? log->committed_bytes : before) >> 10);
+    put_number(log->job, u64_max(log->committed_bytes, before) >> 10);
     put(log->job, "K)");
 }
 
@@ -84,7 +83,7 @@ static void put_event(void *context, const Event *event) {
         end_with_duration(log, event->pause.duration_ns);
     } else if (event->cycle.scope != SCOPE_REQUEST) {
         uint64_t freed = event->cycle.reclaimed_bytes;
-        uint64_t before = log->used_bytes > freed ? log->used_bytes : freed;
+        uint64_t before = u64_max(log->used_bytes, freed);
         log->used_bytes = before - freed;
         begin_event(log, event, event->cycle.cycle, "Concurrent cleanup");
         put_heap(log, before, log->used_bytes);

@@ -47,7 +47,7 @@ static void begin_record(Trace *trace, const char *kind, const char *name, size_
 
 static void put_timestamp(Trace *trace, uint64_t time_ns) {
     put(trace->job, ",\"ts\":");
-    put_decimal(trace->job, time_ns > trace->origin_ns ? time_ns - trace->origin_ns : 0, 3);
+    put_decimal(trace->job, u64_less(time_ns, trace->origin_ns), 3);
 }
 
 static void end_record(Trace *trace, const Event *event) {
@@ -73,18 +73,17 @@ static uint64_t track_id(Trace *trace, size_t process, size_t track) {
 
 static void begin_slice(Trace *trace, const char *name, size_t process, uint64_t tid,
                         uint64_t start_ns, uint64_t end_ns) {
-    start_ns = start_ns > trace->origin_ns ? start_ns : trace->origin_ns;
+    start_ns = u64_max(start_ns, trace->origin_ns);
     begin_record(trace, "X", name, process, tid);
     put_timestamp(trace, start_ns);
     put(trace->job, ",\"dur\":");
-    put_decimal(trace->job, end_ns > start_ns ? end_ns - start_ns : 0, 3);
+    put_decimal(trace->job, u64_less(end_ns, start_ns), 3);
 }
 
 /* Cuts the slice's start if it must, and returns that start. */
 static uint64_t put_slice(Trace *trace, const Event *event, const char *name, uint64_t length_ns,
                           uint64_t tid, uint64_t *free_ns) {
-    uint64_t start_ns = event_start_ns(event, length_ns);
-    start_ns = start_ns > *free_ns ? start_ns : *free_ns;
+    uint64_t start_ns = u64_max(event_start_ns(event, length_ns), *free_ns);
     *free_ns = event->time_ns;
     begin_slice(trace, name, event->index, tid, start_ns, event->time_ns);
     end_record(trace, event);

@@ -12,8 +12,7 @@ static void cover_processes(Selection *selection) {
     selection->to_ns = 0;
     for (size_t i = 0; i < selection->count; i++) {
         const Selected *process = &selection->processes[i];
-        if (process->from_ns < selection->from_ns)
-            selection->from_ns = process->from_ns;
+        selection->from_ns = u64_min(selection->from_ns, process->from_ns);
         u64_raise(&selection->to_ns, process->to_ns);
     }
 }
@@ -65,9 +64,9 @@ static char *condition_for(const Filter *filter, int64_t run) {
         sqlite3_str_appendf(sql, " AND started_ns <= %lld", (long long)filter->until_ns);
     if (filter->command)
         sqlite3_str_appendf(sql, " AND instr(lower(command), lower(%Q))", filter->command);
-    for (size_t i = 0; i < filter->pid_count; i++)
-        sqlite3_str_appendf(sql, "%s%d%s", i ? "," : " AND pid IN (", (int)filter->pids[i],
-                            i + 1 < filter->pid_count ? "" : ")");
+    for (size_t i = 0; i < filter->only.count; i++)
+        sqlite3_str_appendf(sql, "%s%d%s", i ? "," : " AND pid IN (", (int)filter->only.pids[i],
+                            i + 1 < filter->only.count ? "" : ")");
     if (run >= 0)
         sqlite3_str_appendf(sql, " AND run = %lld", (long long)run);
     return checked(sqlite3_str_finish(sql));
@@ -76,14 +75,10 @@ static char *condition_for(const Filter *filter, int64_t run) {
 static void limit_time(Selection *selection, const Filter *filter) {
     selection->since_ns = filter->since_ns;
     selection->until_ns = filter->until_ns ? filter->until_ns : INT64_MAX;
-    selection->cut =
-        selection->from_ns < selection->since_ns || selection->to_ns > selection->until_ns;
     for (size_t i = 0; i < selection->count; i++) {
         Selected *process = &selection->processes[i];
-        if (process->from_ns < selection->since_ns)
-            process->from_ns = selection->since_ns;
-        if (process->to_ns > selection->until_ns)
-            process->to_ns = selection->until_ns;
+        process->from_ns = u64_max(process->from_ns, selection->since_ns);
+        process->to_ns = u64_min(process->to_ns, selection->until_ns);
     }
     cover_processes(selection);
 }
@@ -107,7 +102,7 @@ bool selection_open(Selection *selection, const Filter *filter, Error *error) {
         (size_t)history_number(db, "SELECT count(*) FROM processes", 0) - selection->count;
     selection->last_run = run >= 0;
     limit_time(selection, filter);
-    if (opened && selection->count == 0 && (filter->pid_count || filter->command))
+    if (opened && selection->count == 0 && (filter->only.count || filter->command))
         opened = error_set(error, "no process in %s matches", sqlite3_db_filename(db, "main"));
     if (!opened)
         selection_close(selection);

@@ -25,7 +25,6 @@ typedef struct {
     size_t left_out;             /* processes in the history that are not selected */
     uint64_t from_ns, to_ns;     /* covers every selected process */
     uint64_t since_ns, until_ns; /* the limits asked for, or 0 and INT64_MAX */
-    bool cut;                    /* those limits leave out part of some process's life */
     bool last_run;
 } Selection;
 

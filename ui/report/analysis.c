@@ -31,10 +31,9 @@ static void add_cycles(CycleSums *sums, const struct cycle_event *cycle, uint64_
 static bool take_cycle(void *context, const Event *event) {
     Report *report = ((Reading *)context)->report;
     const struct cycle_event *cycle = &event->cycle;
-    uint64_t scope = cycle->scope < SCOPES ? cycle->scope : SCOPES - 1;
-    uint64_t count = cycle->collections ? cycle->collections : 1;
-    add_cycles(&report->cycles[scope][cycle->cause < TRIGGERS ? cycle->cause : TRIGGERS - 1], cycle,
-               count);
+    uint64_t scope = u64_min(cycle->scope, SCOPES - 1);
+    uint64_t count = u64_max(cycle->collections, 1);
+    add_cycles(&report->cycles[scope][u64_min(cycle->cause, TRIGGERS - 1)], cycle, count);
     add_cycles(&report->cycles_by_scope[scope], cycle, count);
     if (cycle->collector < COLLECTOR_WORDS && scope != SCOPE_REQUEST)
         report->cycles_by_collector[cycle->collector]++;
@@ -77,13 +76,12 @@ static bool take_heap(void *context, const Event *event) {
 
 static void spread_phase(Series *series, const Event *phase, uint64_t end_ns) {
     uint64_t from = series->process->from_ns, to = series->process->to_ns;
-    uint64_t width = (to - from) / PLOT_COLUMNS + 1,
-             at = phase->time_ns > from ? phase->time_ns : from;
+    uint64_t width = (to - from) / PLOT_COLUMNS + 1, at = u64_max(phase->time_ns, from);
     if (phase->phase.phase == PHASE_IDLE || phase->phase.phase >= PHASE_WORDS)
         return;
-    for (end_ns = end_ns < to ? end_ns : to; at < end_ns;) {
+    for (end_ns = u64_min(end_ns, to); at < end_ns;) {
         size_t column = plot_column(from, to, at);
-        uint64_t edge = from + (column + 1) * width, next = edge < end_ns ? edge : end_ns;
+        uint64_t next = u64_min(from + (column + 1) * width, end_ns);
         series->phase_share[column][phase->phase.phase] += (double)(next - at) / (double)width;
         at = next;
     }
@@ -169,8 +167,7 @@ static bool read_events(Report *report, bool plots, Error *error) {
  * whole life. */
 static void add_account(Report *report, Account *account, const Selected *process) {
     if (process->from_ns == process->started_ns && process->to_ns == process->updated_ns) {
-        if (process->pauses > account->pauses)
-            report->missing_pauses += process->pauses - account->pauses;
+        report->missing_pauses += u64_less(process->pauses, account->pauses);
         u64_raise(&account->pause_ns, process->pause_ns);
         u64_raise(&account->assist_ns, process->assist_ns);
         u64_raise(&account->allocated_bytes, process->allocated_bytes);

@@ -76,7 +76,7 @@ static FrameText explain_pause(const struct pause_event *pause, bool bounded) {
                          " memory: set ISOGC_PAUSE_MS to fit it"},
         {pause->roots_ns, "scanning stacks and untracked memory: use fewer threads or mappings, or"
                           " set ISOGC_PAUSE_MS to fit it"},
-        {pause->duration_ns > known ? pause->duration_ns - known : 0,
+        {u64_less(pause->duration_ns, known),
          "no work of the collector's, so its thread probably lost its core: check the host's load"},
     };
     size_t largest = 0;

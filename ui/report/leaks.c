@@ -11,8 +11,7 @@ LeakTotals leaks_total(const Selection *selection) {
     for (size_t i = 0; i < selection->count; i++) {
         const Selected *process = &selection->processes[i];
         totals.lost_bytes += process->lost_bytes;
-        totals.kept_bytes +=
-            process->kept_bytes < process->lost_bytes ? process->kept_bytes : process->lost_bytes;
+        totals.kept_bytes += u64_min(process->kept_bytes, process->lost_bytes);
         totals.unchecked += process->global_cycles == 0 && process->allocated_bytes > 0;
     }
     totals.reclaimed_bytes = totals.lost_bytes - totals.kept_bytes;

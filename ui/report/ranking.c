@@ -89,8 +89,7 @@ static void add_estimates(Estimates *sum, const Estimates *more) {
     add_capped(&sum->published_bytes, more->published_bytes);
     add_capped(&sum->lost_bytes, more->lost_bytes);
     add_capped(&sum->lost_objects, more->lost_objects);
-    add_capped(&sum->reclaimed_bytes,
-               more->reclaimed_bytes < more->lost_bytes ? more->reclaimed_bytes : more->lost_bytes);
+    add_capped(&sum->reclaimed_bytes, u64_min(more->reclaimed_bytes, more->lost_bytes));
 }
 
 /* What a site lost when it was first seen may have taken any time, or have been lost once, at the
@@ -106,8 +105,7 @@ static void add_growth(Ranked *ranked, const SiteRow *site) {
     add_capped(&ranked->growth_bytes, bytes);
     if (!ranked->processes || from_ns < ranked->from_ns)
         ranked->from_ns = from_ns;
-    if (to_ns > ranked->to_ns)
-        ranked->to_ns = to_ns;
+    u64_raise(&ranked->to_ns, to_ns);
 }
 
 void ranking_add(void *context, const SiteRow *site) {

@@ -122,7 +122,7 @@ static Table publisher_table(const Report *report) {
 static int compare_accounts(const void *left, const void *right) {
     const Account *a = *(const Account *const *)left, *b = *(const Account *const *)right;
     if (a->allocated_bytes != b->allocated_bytes)
-        return a->allocated_bytes < b->allocated_bytes ? 1 : -1;
+        return u64_compare(b->allocated_bytes, a->allocated_bytes);
     return (a > b) - (a < b);
 }
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "agent/common/error.h"
+#include "agent/common/text.h"
 
 Area canvas_reset(Canvas *canvas, int width, int height) {
     size_t count = (size_t)width * (size_t)height;
@@ -104,22 +105,12 @@ void draw_fill(Area area, Style style, wchar_t glyph) {
 
 /* Takes one character off UTF-8 text, whatever the locale. Its columns may be 0. */
 static wchar_t next_glyph(const char **text, int *columns) {
-    const unsigned char *bytes = (const unsigned char *)*text;
+    uint32_t code;
+    *text += text_next(*text, &code);
+    wchar_t glyph = (wchar_t)code;
     *columns = 1;
-    (*text)++;
-    if (bytes[0] < 0x80)
-        return bytes[0] >= ' ' && bytes[0] != 0x7f ? bytes[0] : L'?';
-    int length = __builtin_clz(~((unsigned)bytes[0] << 24) | 1);
-    if (length < 2 || length > 4)
-        return L'?';
-    wchar_t glyph = bytes[0] & (0x7f >> length);
-    for (int i = 1; i < length; i++, (*text)++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return L'?';
-        glyph = glyph << 6 | (bytes[i] & 0x3f);
-    }
-    if (glyph < 0xa0)
-        return L'?';
+    if (glyph < 0x80)
+        return glyph;
     /* Without UTF-8 nothing has a width, and draw_glyph finds a stand-in. */
     if (wcwidth(glyph) < 0)
         return MB_CUR_MAX == 1 ? glyph : L'?';

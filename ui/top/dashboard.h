@@ -8,7 +8,7 @@
 
 /* Starts zeroed, but for the settings. */
 typedef struct {
-    PidSet only;
+    PidSet only;       /* with none, every process is shown */
     uint64_t delay_ns; /* between live updates */
     bool unicode;
 

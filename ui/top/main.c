@@ -1,6 +1,5 @@
 /* isogc-top's command line. */
 #include <langinfo.h>
-#include <limits.h>
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,18 +46,6 @@ typedef struct {
     uint64_t times;
 } Request;
 
-/* pidof separates with spaces, and pgrep with line breaks. */
-static void add_pids(PidSet *set, char *list) {
-    const char *word = strtok(list, ", \n");
-    do {
-        uint64_t pid;
-        if (!word || !parse_count(word, INT_MAX, &pid) || pid == 0)
-            options_refuse(&usage, "'%s' is not a process id", word ? word : "");
-        set->pids = reserve(set->pids, &set->capacity, set->count + 1, sizeof(pid_t));
-        set->pids[set->count++] = (pid_t)pid;
-    } while ((word = strtok(NULL, ", \n")));
-}
-
 static Request read_options(int argc, char **argv, Dashboard *dashboard) {
     Request request = {.times = 1};
     for (int option; (option = options_next(&usage, argc, argv)) != -1;) {
@@ -67,7 +54,7 @@ static Request read_options(int argc, char **argv, Dashboard *dashboard) {
         if (option == OPTION_DB)
             request.path = optarg;
         if (option == 'p')
-            add_pids(&dashboard->only, optarg);
+            options_pids(&usage, optarg, &dashboard->only);
         if (option == 'n' && (!parse_count(optarg, INT64_MAX, &request.times) || !request.times))
             options_refuse(&usage, "--count takes a number from 1, not '%s'", optarg);
         if (option == 'd' && (!parse_duration(optarg, &dashboard->delay_ns) ||

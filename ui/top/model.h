@@ -83,12 +83,6 @@ typedef struct {
     bool details;     /* more than the timeline and the heap */
 } Wanted;
 
-/* The pids given with -p. With none, every process is shown. */
-typedef struct {
-    pid_t *pids;
-    size_t count, capacity;
-} PidSet;
-
 /* Starts zeroed. */
 typedef struct {
     uint64_t now_ns;

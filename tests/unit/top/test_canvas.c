@@ -21,7 +21,7 @@ static void text_stays_in_its_area(void **state) {
 
 static void controls_and_bad_bytes_become_marks(void **state) {
     draw_text(line(30, true), 0, 0, STYLE_PLAIN, "a\033[2Jb\xc2\x9b\xff\xe2\x82.\xc0\x9b\x7f");
-    assert_string_equal(printed(&canvas), "a?[2Jb???.??\n");
+    assert_string_equal(printed(&canvas), "a?[2Jb????.???\n");
 }
 
 static void wide_characters_take_two_cells_and_never_split(void **state) {
