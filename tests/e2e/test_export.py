@@ -1,5 +1,6 @@
 """isogc export, read back with each format's own tools."""
 import csv
+import gzip
 import io
 import json
 import os
@@ -230,7 +231,9 @@ def test_pprof_is_read_by_the_real_tool(history, tmp_path):
     history.site(history.hostile, [HOSTILE, dict(function="", file="", line=0)], published_bytes=900)
     history.site(history.server, ["scratch"], lost_bytes=77, collected=1)
     profile = tmp_path / "heap.pb.gz"
+    history.site(history.hostile, ["parse", "main"])
     history.run("export", "-o", profile)
+    assert gzip.decompress(profile.read_bytes()).count(b"parse") == 1
 
     def top(*arguments):
         done = subprocess.run(["go", "tool", "pprof", "-top", "-unit=B", *arguments, profile],

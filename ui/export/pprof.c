@@ -1,5 +1,6 @@
-/* pprof's gzipped profile.proto. Protobuf lets repeated fields come in any order, so each site is
- * written with its own strings, functions and locations, and nothing is remembered. */
+/* pprof's gzipped profile.proto. Protobuf lets repeated fields come in any order, so each string,
+ * function and location is written when a site first needs it. */
+#include <search.h>
 #include <stdlib.h>
 #define ZLIB_CONST
 #include <zlib.h>
@@ -12,9 +13,9 @@
 enum { SAMPLE_TYPE = 1, SAMPLE, MAPPING, LOCATION, FUNCTION, STRING, TIME = 9, DURATION };
 enum { DEFAULT_SAMPLE_TYPE = 14 };
 enum { SAMPLE_LOCATION = 1, SAMPLE_VALUE, SAMPLE_LABEL };
-enum { MAPPING_ID = 1, MAPPING_HAS_FUNCTIONS = 7, MAPPING_HAS_INLINE = 10 };
-enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_LINE = 4 };
-enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
+enum { MAPPING_HAS_FUNCTIONS = 7, MAPPING_HAS_INLINE = 10 };
+enum { ID = 1, LOCATION_MAPPING, LOCATION_LINE = 4 };
+enum { FUNCTION_NAME = 2, FUNCTION_FILE = 4 };
 
 enum {
     WIRE_NUMBER = 0,
@@ -31,10 +32,17 @@ typedef struct {
 } Message;
 
 typedef struct {
+    const void *bytes;
+    size_t length;
+    uint64_t number; /* a string's index, or an id */
+} Written;
+
+typedef struct {
     Export *job;
     z_stream gzip;
     Message waiting; /* zlib is slow with many small pieces */
     uint64_t strings, ids, pid_key;
+    void *written[STRING + 1]; /* for each field, a tsearch tree of Written */
 } Profile;
 
 static void add_varint(Message *message, uint64_t number) {
@@ -90,14 +98,50 @@ static uint64_t emit_string(Profile *profile, const char *text) {
     return profile->strings++;
 }
 
+static int compare_written(const void *left, const void *right) {
+    const Written *a = left, *b = right;
+    return a->length != b->length ? u64_compare(a->length, b->length)
+                                  : memcmp(a->bytes, b->bytes, a->length);
+}
+
+/* The number that these bytes were written under, or 0 for the caller to fill in. */
+static uint64_t *number_of(Profile *profile, unsigned field, const void *bytes, size_t length) {
+    void **tree = &profile->written[field];
+    Written **known = tfind(&(Written){bytes, length, 0}, tree, compare_written);
+    if (known)
+        return &(*known)->number;
+    Written *written = checked(malloc(sizeof *written + length));
+    *written = (Written){memcpy(written + 1, bytes, length), length, 0};
+    checked(tsearch(written, tree, compare_written));
+    return &written->number;
+}
+
+static uint64_t emit_name_once(Profile *profile, const char *text) {
+    uint64_t *index = number_of(profile, STRING, text, strlen(text));
+    if (!*index)
+        *index = emit_string(profile, text);
+    return *index;
+}
+
+/* Gives a function or a location its id, and empties the message. */
+static uint64_t emit_once(Profile *profile, unsigned field, Message *message) {
+    uint64_t *id = number_of(profile, field, message->bytes, message->length);
+    if (!*id) {
+        add_number(message, ID, *id = ++profile->ids);
+        emit(profile, field, message->bytes, message->length);
+    }
+    message->length = 0;
+    return *id;
+}
+
 static uint64_t emit_function(Profile *profile, const Frame *frame) {
     Message function;
     function.length = 0;
-    add_number(&function, FUNCTION_ID, ++profile->ids);
-    add_number(&function, FUNCTION_NAME, emit_string(profile, frame_name(frame).text));
-    add_number(&function, FUNCTION_FILE, emit_string(profile, frame->file));
-    emit(profile, FUNCTION, function.bytes, function.length);
-    return profile->ids;
+    add_number(
+        &function, FUNCTION_NAME,
+        emit_name_once(profile, *frame->function ? frame->function : frame_name(frame).text));
+    add_number(&function, FUNCTION_FILE, emit_name_once(profile, frame->file));
+    return emit_once(profile, FUNCTION, &function);
 }
 
 #define SAMPLE_TYPES(T)                                                                            \
@@ -117,11 +161,8 @@ static void emit_site(void *context, const SiteRow *site) {
         add_pair(&location, LOCATION_LINE, emit_function(profile, frame), frame->line);
         if (frame->inlined && i + 1 < site->stack.depth)
             continue;
-        add_number(&location, LOCATION_ID, ++profile->ids);
         add_number(&location, LOCATION_MAPPING, ONLY_MAPPING);
-        emit(profile, LOCATION, location.bytes, location.length);
-        location.length = 0;
-        add_number(&sample, SAMPLE_LOCATION, profile->ids);
+        add_number(&sample, SAMPLE_LOCATION, emit_once(profile, LOCATION, &location));
     }
 #define ADD_VALUE(member, name, unit) add_number(&sample, SAMPLE_VALUE, site->estimates.member);
     SAMPLE_TYPES(ADD_VALUE)
@@ -145,7 +186,7 @@ static void emit_header(Profile *profile) {
     add_number(&header, TIME, selection->from_ns);
     add_number(&header, DURATION, selection->to_ns - selection->from_ns);
     /* One mapping that claims to be fully named keeps pprof from looking for the binaries. */
-    add_number(&mapping, MAPPING_ID, ONLY_MAPPING);
+    add_number(&mapping, ID, ONLY_MAPPING);
     for (unsigned field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINE; field++)
         add_number(&mapping, field, true);
     add_bytes(&header, MAPPING, mapping.bytes, mapping.length);
@@ -162,5 +203,7 @@ bool export_pprof(Export *job, Error *error) {
     bool read = sites_read(&job->selection, "true", emit_site, &profile, error);
     compress_waiting(&profile, Z_FINISH);
     deflateEnd(&profile.gzip);
+    for (unsigned field = 0; field <= STRING; field++)
+        tdestroy(profile.written[field], free);
     return read;
 }
