@@ -114,6 +114,7 @@ def test_fail_over_does_not_pass_what_was_never_checked(db, tmp_path):
     result = isogc("run", "--db", db, "--fail-over", "0", abrupt)
     assert result.returncode == 125 and "what was lost is not known" in result.stderr
     assert isogc("run", "--db", db, "--fail-over", "0", "true").returncode == 0
+    assert isogc("run", "--db", db, "--fail-over", "0", "--libgc", "true").returncode == 2
 
 
 def test_the_commands_own_failure_outranks_a_leak(db):

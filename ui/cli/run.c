@@ -70,6 +70,8 @@ static Options parse_options(int argc, char **argv) {
     }
     if (optind == argc)
         options_refuse(&usage, "which command should run?");
+    if (options.libgc && options.loss_limit != UINT64_MAX)
+        options_refuse(&usage, "--fail-over does not apply to --libgc, where garbage is no leak");
     options.command = argv + optind;
     return options;
 }
@@ -114,8 +116,8 @@ static bool is_unchecked(const Summary *summary) {
     return summary->totals.global_cycles == 0 && summary->totals.allocated_bytes > 0;
 }
 
-static void print_caveats(const Summary *summary) {
-    if (is_unchecked(summary))
+static void print_caveats(const Options *options, const Summary *summary) {
+    if (is_unchecked(summary) && !options->libgc)
         complain("no global cycle ran, so what was lost is not known");
     if (summary->stood_down)
         complain("%s process%s %s", format_count(summary->stood_down).text,
@@ -193,7 +195,7 @@ int run_command(int argc, char **argv) {
         print_collections(&summary);
         if (summary.totals.lost_bytes)
             leaks_print_top(stderr, settings.db, settings.run, TOP_LEAKS);
-        print_caveats(&summary);
+        print_caveats(&options, &summary);
     }
     if (!stored || (!options.quiet && summary.processes))
         complain("history: %s%s", sqlite3_db_filename(settings.db, "main"),
