@@ -24,7 +24,6 @@ static struct {
     Thread *unused, *main;
     _Atomic uint16_t made;
     _Atomic size_t alive;
-    size_t exiting;
     pthread_key_t exit_key;
 } records;
 
@@ -135,18 +134,19 @@ int thread_id_of(uint16_t number) {
 void registry_remove(size_t index) {
     Thread *thread = registry.threads[index];
     list_remove(index);
-    records.exiting -= thread->exiting;
     if (thread->claimed && !thread->exiting && !thread->is_collector)
         tally(records.alive, SIZE_MAX);
     thread->next_unused = records.unused;
     records.unused = thread;
 }
 
+/* A record with the new thread's id is an earlier thread's, unless a pause has just made it. */
 static void remove_departed(int new_tid) {
-    /* A thread that is exiting has no known stack, so these come first. */
-    for (size_t i = first_stack_above(0); i-- > 0;) {
+    for (size_t i = registry.count; i-- > 0;) {
         Thread *thread = registry.threads[i];
-        if (thread->exiting && (peek(thread->tid) == new_tid || !task_exists(peek(thread->tid))))
+        int tid = peek(thread->tid);
+        if (tid == new_tid ? thread->claimed || thread->inert
+                           : thread->exiting && !task_exists(tid))
             registry_remove(i);
     }
 }
@@ -180,7 +180,6 @@ static void on_thread_exit(void *record) {
     /* Its stack will soon be unmapped or another's, so no part of it may be passed over. */
     set_stack(thread, (Range){0, 0}, 0);
     thread->exiting = true;
-    records.exiting++;
     if (thread->is_main)
         records.main = NULL;
     thread->is_main = false;
@@ -214,16 +213,14 @@ static void claim(Thread *thread) {
         records.main = thread;
         thread->is_main = true;
     }
-    local.thread = thread;
 }
 
 Thread *thread_register(void) {
     int tid = os_thread_id();
     uint64_t mask = lock_registry();
-    if (records.exiting)
-        remove_departed(tid);
+    remove_departed(tid);
     Thread *thread = registry_find_or_add(tid);
-    if (thread && !thread->claimed)
+    if (thread)
         claim(thread);
     local.thread = thread;
     unlock_registry(mask);
@@ -241,7 +238,6 @@ void threads_keep_only(Thread *survivor) {
      * the slots in their caches stay out of use. */
     registry.threads[0] = survivor;
     registry.count = 1;
-    records.exiting = survivor->exiting;
     poke(records.alive, !survivor->exiting);
     if (records.main != survivor)
         records.main = NULL;

@@ -78,6 +78,7 @@ typedef struct {
     bool stop_is_due;
     bool in_request;  /* isogc_alloc gives request objects */
     bool in_registry; /* it may hold the registry's lock, so cannot drive a cycle */
+    bool lent;        /* it has made a child, such as vfork's, that runs on this storage */
     /* A stop that lands here is put off until the allocator returns. A store to it would delay
      * loads from the same word. */
     _Alignas(8) bool in_allocator;

@@ -65,6 +65,8 @@ static bool park(Thread *thread, const Context *context) {
 }
 
 bool thread_park(Thread *thread, const Context *context) {
+    if (thread_is_borrowed())
+        return false;
     poke(thread->parkings, peek(thread->parkings) + 1);
     return park(thread, context);
 }

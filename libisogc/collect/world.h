@@ -3,10 +3,16 @@
 #define ISOGC_COLLECT_WORLD_H
 
 #include "libisogc/collect/thread.h"
+#include "libisogc/collect/worker.h"
 
 /* The thread's side. */
 
 bool thread_is_parked(const Thread *thread);
+/* Whether the caller is only a child that runs on a thread's storage. It never parks, or a pause
+ * would take its registers for the thread's, and its death would leave the thread parked. */
+INLINE bool thread_is_borrowed(void) {
+    return unlikely(local.lent) && !worker_is_ours();
+}
 /* The context must stay valid until thread_unpark. Returns whether a signal may be on its way. */
 bool thread_park(Thread *thread, const Context *context);
 /* Parks so that no signal of ours can interrupt the blocking call that follows. */

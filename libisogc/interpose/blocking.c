@@ -40,7 +40,7 @@ NOINLINE long call_parked(long a, long b, long c, long d, long e, long f, Real *
     /* A thread with no record is one of glibc's, and is signalled like any running thread. So is
      * one in another library's code, which may hold pointers of its own. */
     if (unlikely(!thread || local.in_allocator || thread_is_parked(thread) ||
-                 peek(real->is_foreign)))
+                 peek(real->is_foreign) || thread_is_borrowed()))
         return function(ARGUMENTS);
     Context context = {
         .arguments = {(Address)a, (Address)b, (Address)c, (Address)d, (Address)e, (Address)f}};

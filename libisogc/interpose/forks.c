@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "libisogc/collect/lifecycle.h"
+#include "libisogc/collect/thread.h"
 #include "libisogc/interpose/pins.h"
 #include "libisogc/interpose/process.h"
 
@@ -71,6 +72,28 @@ WRAPPER(_Fork) {
     return child;
 }
 
+DEFINE_REAL(vfork);
+
+static __attribute__((used)) AnyFunction *before_vfork(void) {
+    local.lent = true;
+    return real_function(&real_vfork);
+}
+
+/* It returns twice, so no frame of ours may be left around it. */
+__asm__(".text\n"
+        ".globl vfork\n"
+        ".type vfork, @function\n"
+        "vfork:\n"
+        "    .cfi_startproc\n"
+        "    pushq %rax\n"
+        "    .cfi_adjust_cfa_offset 8\n"
+        "    callq before_vfork\n"
+        "    popq %rcx\n"
+        "    .cfi_adjust_cfa_offset -8\n"
+        "    jmpq *%rax\n"
+        "    .cfi_endproc\n"
+        ".size vfork, . - vfork\n");
+
 /* A child that shares with its parent, holds it up, or has no record of ours never collects. */
 static bool is_plain_copy(uint64_t flags) {
     return !(flags & (CLONE_VM | CLONE_FILES | CLONE_VFORK | CLONE_SETTLS));
@@ -105,6 +128,7 @@ EXPORT Clone wrap_clone __asm__("clone");
 int wrap_clone(int (*function)(void *), void *stack, int flags, void *argument, int *parent_id,
                void *tls, int *child_id) {
     Clone *real = (Clone *)(void (*)(void))real_function(&real_clone);
+    local.lent |= (flags & (CLONE_VM | CLONE_SETTLS)) == CLONE_VM;
     if (!function || !is_plain_copy((unsigned)flags))
         return real(function, stack, flags, argument, parent_id, tls, child_id);
     Launch launch = {function, argument};

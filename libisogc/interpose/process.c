@@ -161,8 +161,7 @@ void process_before_exec(void) {
 }
 
 /* Parked even in another library's wrapper, since a signal of ours that was still pending would
- * kill the next program. But a vfork child would leave its parent parked for good, and is never
- * signalled anyway. */
+ * kill the next program. A child that is not ours is never signalled. */
 static long exec(long a, long b, long c, long d, long e, long f, Real *real) {
     if (!worker_is_ours())
         return real_function(real)(ARGUMENTS);

@@ -22,7 +22,7 @@ static void note_delivery(const siginfo_t *info) {
 }
 
 static void run_handler(int number, siginfo_t *info, void *frame, bool info_is_filled) {
-    Thread *thread = local.thread;
+    Thread *thread = thread_is_borrowed() ? NULL : local.thread;
     bool parked = thread && thread_is_parked(thread);
     const Context *context = thread ? peek(thread->context) : NULL;
     if (parked)

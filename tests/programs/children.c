@@ -166,6 +166,116 @@ CASE(every_way_to_start_a_program) {
     prove();
 }
 
+CASE(vfork_child_killed_in_a_call) {
+    int ends[2], status;
+    bury(slots);
+    CHECK(pipe(ends) == 0 && close(ends[0]) == 0 && signal(SIGPIPE, SIG_DFL) != SIG_ERR);
+    pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+    if (child == 0)
+        _exit(write(ends[1], "", 1) < 0); // NOLINT(clang-analyzer-unix.Vfork)
+    CHECK(waitpid(child, &status, 0) == child && WTERMSIG(status) == SIGPIPE);
+    prove();
+}
+
+/* Keeps three pointers in registers, which the child clears before it calls the function. The
+ * parent writes them back. */
+pid_t vfork_holding(void *volatile *pointers, void (*in_child)(void));
+__asm__(".text\n"
+        "vfork_holding:\n"
+        "    .irp r, rbx, rbp, r12, r13, r14\n"
+        "    pushq %\\r\n"
+        "    .endr\n"
+        "    movq %rdi, %rbp\n"
+        "    movq (%rbp), %r12\n"
+        "    movq 8(%rbp), %r13\n"
+        "    movq 16(%rbp), %r14\n"
+        "    movq %rsi, %rbx\n"
+        "    callq vfork@PLT\n"
+        "    testl %eax, %eax\n"
+        "    jnz 1f\n"
+        "    .irp r, r12, r13, r14\n"
+        "    xorq %\\r, %\\r\n"
+        "    .endr\n"
+        "    callq *%rbx\n"
+        "1:  movq %r12, (%rbp)\n"
+        "    movq %r13, 8(%rbp)\n"
+        "    movq %r14, 16(%rbp)\n"
+        "    .irp r, r14, r13, r12, rbp, rbx\n"
+        "    popq %\\r\n"
+        "    .endr\n"
+        "    ret\n");
+
+static void *volatile in_registers[3];
+static _Atomic bool cleared, collected;
+
+static void *make_treasures(void *unused) {
+    for (size_t i = 0; i < COUNT_OF(in_registers); i++)
+        in_registers[i] = treasure();
+    return unused;
+}
+
+/* The stray copies go with the stack. */
+static void fill_the_slots(void) {
+    void *stack = map(256 * KIB, MAP_PRIVATE, -1);
+    join(spawn_on(stack, 256 * KIB, make_treasures));
+    munmap(stack, 256 * KIB);
+}
+
+static void clear_the_slots(void) {
+    for (size_t i = 0; i < COUNT_OF(in_registers); i++)
+        in_registers[i] = NULL;
+    cleared = true;
+}
+
+static void sleep_and_exit(void) {
+    clear_the_slots();
+    _exit(usleep(300000));
+}
+
+static void *collect_once_cleared(void *unused) {
+    while (!cleared)
+        usleep(1000);
+    /* For the child to begin its wait. */
+    usleep(20000);
+    for (int i = 0; i < 3; i++)
+        collect();
+    collected = true;
+    return unused;
+}
+
+CASE(registers_of_a_vfork_parent) {
+    fill_the_slots();
+    pthread_t collector = spawn(collect_once_cleared, NULL);
+    reap(vfork_holding(in_registers, sleep_and_exit));
+    join(collector);
+    prove();
+}
+
+static int sleep_until_collected(void *unused) {
+    (void)unused;
+    while (!collected)
+        usleep(10000);
+    return 0;
+}
+
+/* The child has no thread-local storage of its own, so to a wrapper it looks like its parent. */
+CASE(registers_beside_a_child_that_shares_memory) {
+    fill_the_slots();
+    pthread_t collector = spawn(collect_once_cleared, NULL);
+    char *stack = map(64 * KIB, MAP_PRIVATE, -1);
+    pid_t child = clone(sleep_until_collected, stack + 64 * KIB, CLONE_VM | SIGCHLD, NULL);
+    void *first = in_registers[0], *second = in_registers[1], *third = in_registers[2];
+    clear_the_slots();
+    while (!collected)
+        __asm__ volatile("" : "+r"(first), "+r"(second), "+r"(third));
+    in_registers[0] = first;
+    in_registers[1] = second;
+    in_registers[2] = third;
+    reap(child);
+    join(collector);
+    prove();
+}
+
 CASE(exec_during_cycles) {
     bury(slots);
     for (size_t i = 0; i < 12; i++) {

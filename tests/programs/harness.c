@@ -320,6 +320,15 @@ pthread_t spawn(void *(*function)(void *), void *argument) {
     return thread;
 }
 
+pthread_t spawn_on(void *stack, size_t bytes, void *(*function)(void *)) {
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    CHECK(pthread_attr_setstack(&attributes, stack, bytes) == 0);
+    CHECK(pthread_create(&thread, &attributes, function, NULL) == 0);
+    return thread;
+}
+
 void *join(pthread_t thread) {
     void *result;
     CHECK(pthread_join(thread, &result) == 0);

@@ -110,6 +110,7 @@ uint64_t clock_ns(void);
 
 void *map(size_t bytes, int flags, int fd);
 pthread_t spawn(void *(*function)(void *), void *argument);
+pthread_t spawn_on(void *stack, size_t bytes, void *(*function)(void *));
 void *join(pthread_t thread);
 void wait_for(sem_t *semaphore);
 /* Waits for the child, and checks that it exits with 0. */

@@ -234,15 +234,6 @@ static void *spin(void *unused) {
     return unused;
 }
 
-static pthread_t spawn_on(void *stack, size_t bytes, void *(*function)(void *)) {
-    pthread_t thread;
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    CHECK(pthread_attr_setstack(&attributes, stack, bytes) == 0);
-    CHECK(pthread_create(&thread, &attributes, function, NULL) == 0);
-    return thread;
-}
-
 CASE(registers_and_red_zone) {
     void *stack = mapped(STACK_BYTES);
     join(spawn_on(stack, STACK_BYTES, make_disguised));
