@@ -101,7 +101,7 @@ static void collect(Thread *thread, Range stack, bool ending) {
 }
 
 /* With no request object left, the rest of the scope needs neither barrier nor local collection. */
-static void publish_everything(Thread *thread) {
+void request_publish_everything(Thread *thread) {
     heap_enter(thread);
     request_publish_all(thread);
     request_sweep(thread);
@@ -117,7 +117,7 @@ static NOINLINE void collect_at_threshold(Thread *thread, size_t bytes) {
     if (can_collect)
         collect(thread, thread_stack_from(thread, context.sp), false);
     if (!can_collect || thread->request->private_bytes > MOST_SURVIVING_BYTES)
-        publish_everything(thread);
+        request_publish_everything(thread);
     /* The registers that it holds are roots until here. */
     keep_visible(&context);
 }
@@ -161,7 +161,7 @@ static void end_from(Address sp) {
     Thread *thread = local.thread;
     Range stack = thread_stack_from(thread, sp);
     if (range_empty(stack))
-        publish_everything(thread);
+        request_publish_everything(thread);
     else
         collect(thread, stack, true);
     leave_scope();
@@ -184,7 +184,7 @@ void request_thread_exits(Thread *thread) {
         return;
     /* It may have been cancelled in mid-request, and its result may be a request object. */
     thread->request->depth = 0;
-    publish_everything(thread);
+    request_publish_everything(thread);
     heap_enter(thread);
     request_give_up_spans(thread);
     heap_leave(thread);

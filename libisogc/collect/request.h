@@ -9,7 +9,9 @@ void request_begin(Thread *thread);
 void request_end(void);
 /* Publishes the request object that the word points to, if it does, and all that it reaches. */
 void request_publish(Address word);
-/* The same, unless the slot that the value is for lies in a request object. */
+/* Publishes every request object, and the rest of the scope allocates ordinary ones. */
+void request_publish_everything(Thread *thread);
+/* Publishes the value, unless the slot that the value is for lies in a request object. */
 void request_barrier(Address slot, Address value);
 /* Whether the address lies in one of this thread's request objects. */
 bool request_holds(Address address);

@@ -265,15 +265,20 @@ void roots_queue_all(void) {
 static struct {
     Region list;
     size_t count;
+    _Atomic uint64_t changes_begun, changes_ended; /* any thread counts them */
+    uint64_t changes_listed;
 } uncaptured;
+
+void roots_change_begins(void) {
+    atomic_fetch_add(&uncaptured.changes_begun, 1);
+}
+
+void roots_change_ends(void) {
+    atomic_fetch_add(&uncaptured.changes_ended, 1);
+}
 
 static void note_uncaptured(const Mapping *mapping, void *context) {
     (void)context;
-    if (mapping->main_stack) {
-        lock_take(&registry.lock);
-        registry_note_main_stack(mapping->range.start);
-        lock_drop(&registry.lock);
-    }
     /* A private one that is pristine now may be written before the pause. */
     if (!holds_roots(mapping) ||
         (is_shared(mapping) ? !may_hold_pointers(mapping) : !mapping->not_inherited))
@@ -291,6 +296,7 @@ void roots_find_uncaptured(void) {
     if (!uncaptured.list.start)
         uncaptured.list = arena_region(GIB);
     uncaptured.count = 0;
+    uncaptured.changes_listed = atomic_load(&uncaptured.changes_ended);
     list_mappings(note_uncaptured);
 }
 
@@ -299,6 +305,9 @@ static void mark_now(Range pages, void *marker) {
 }
 
 void roots_mark_uncaptured(Marker *marker) {
+    /* Listing walks every page table, so it is done in the pause only if it must be. */
+    if (atomic_load(&uncaptured.changes_begun) != uncaptured.changes_listed)
+        roots_find_uncaptured();
     const Mapping *mappings = (const Mapping *)uncaptured.list.start;
     /* Of a shared one, the child fetches what is not in memory: the program is not moving that. */
     for (size_t i = 0; i < uncaptured.count; i++) {

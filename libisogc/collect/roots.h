@@ -21,5 +21,8 @@ void roots_queue_all(void);
 /* Before a snapshot: finds the mappings that it will not capture, being shared or not inherited. */
 void roots_find_uncaptured(void);
 void roots_mark_uncaptured(Marker *marker);
+/* For any thread, around a call that may make or move such a mapping. */
+void roots_change_begins(void);
+void roots_change_ends(void);
 
 #endif

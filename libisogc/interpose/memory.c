@@ -6,11 +6,39 @@
 
 #include "libisogc/collect/cycle.h"
 #include "libisogc/collect/lifecycle.h"
+#include "libisogc/collect/request.h"
+#include "libisogc/collect/roots.h"
 #include "libisogc/collect/route.h"
 #include "libisogc/heap/layout.h"
 #include "libisogc/interpose/process.h"
 #include "libisogc/os/descriptors.h"
 #include "libisogc/os/tracking.h"
+
+static bool withholds(int advice) {
+    return advice == MADV_DONTFORK || advice == MADV_WIPEONFORK;
+}
+
+bool memory_may_escape_snapshots(long number, const long *argument) {
+    return number == SYS_shmat || number == SYS_mremap ||
+           (number == SYS_mmap && argument[3] & MAP_SHARED) ||
+           (number == SYS_madvise && withholds((int)argument[2]));
+}
+
+static long call_mapping(long number, const long *given, Real *real) {
+    bool escapes = memory_may_escape_snapshots(number, given);
+    if (escapes)
+        roots_change_begins();
+    long result = real_function(real)(given[0], given[1], given[2], given[3], given[4], given[5]);
+    if (escapes)
+        roots_change_ends();
+    return result;
+}
+
+#define CALL_MAPPING(name, number) call_mapping(number, (long[]){ARGUMENTS}, &real_##name)
+
+WRAPPER(shmat) {
+    return CALL_MAPPING(shmat, SYS_shmat);
+}
 
 /* Some runtimes ask for random addresses, and would sooner or later land in our way. */
 static long without_our_hint(long address, long flags) {
@@ -27,7 +55,7 @@ void memory_before_mapping(Address start, size_t bytes, long flags) {
     WRAPPER(name) {                                                                                \
         a = without_our_hint(a, d);                                                                \
         memory_before_mapping((Address)a, (size_t)b, d);                                           \
-        return CALL_REAL(name);                                                                    \
+        return CALL_MAPPING(name, SYS_mmap);                                                       \
     }
 
 MAPS(mmap);
@@ -44,6 +72,9 @@ static void guard_spans(void *argument) {
 void memory_before_protecting(Address start, size_t bytes, int protection) {
     if (!heap_holds(start) || protection == (PROT_READ | PROT_WRITE))
         return;
+    /* A local collection reads its objects with no such care. */
+    if (local.in_request && request_holds(start))
+        request_publish_everything(local.thread);
     Range pages = {start, start + least(bytes, ZONE_BYTES)};
     bool known =
         peek(span_at(span_of(start))->guarded) && pages.end <= span_range(span_of(start)).end;
@@ -63,16 +94,15 @@ WRAPPER(pkey_mprotect) {
 
 /* A snapshot would show no pointers in memory that a child does not inherit. */
 void memory_before_advising(Address start, size_t bytes, int advice) {
-    bool withholds = advice == MADV_DONTFORK || advice == MADV_WIPEONFORK;
-    if (withholds && heap_holds(start))
+    if (withholds(advice) && heap_holds(start))
         process_forgo_snapshots();
-    if (withholds || advice == ADVICE_INSTALL_GUARD)
+    if (withholds(advice) || advice == ADVICE_INSTALL_GUARD)
         memory_before_protecting(start, bytes, PROT_NONE);
 }
 
 WRAPPER(madvise) {
     memory_before_advising((Address)a, (size_t)b, (int)c);
-    return CALL_REAL(madvise);
+    return CALL_MAPPING(madvise, SYS_madvise);
 }
 
 typedef struct {
@@ -93,7 +123,7 @@ static void remap_untracked(void *argument) {
 /* Mappings that would have merged do not if only one of them is tracked, and mremap wants one. */
 WRAPPER(mremap) {
     int saved_errno = errno;
-    long result = CALL_REAL(mremap);
+    long result = CALL_MAPPING(mremap, SYS_mremap);
     if (result != -1 || errno != EFAULT || descriptor(FD_USERFAULT) < 0)
         return result;
     Remap remap = {real_function(&real_mremap), {a, b, c, d, e}, -1, EFAULT};

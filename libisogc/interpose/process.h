@@ -27,6 +27,8 @@ void process_before_waiting(bool for_any, long options);
 void memory_before_protecting(Address start, size_t bytes, int protection);
 void memory_before_mapping(Address start, size_t bytes, long flags);
 void memory_before_advising(Address start, size_t bytes, int advice);
+/* Whether this system call may make or move a mapping that a snapshot does not capture. */
+bool memory_may_escape_snapshots(long number, const long *argument);
 /* Before it registers memory with a userfaultfd of its own. */
 void memory_before_userfault(void);
 

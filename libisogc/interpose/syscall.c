@@ -10,6 +10,7 @@
 
 #include "libisogc/collect/lifecycle.h"
 #include "libisogc/collect/lost.h"
+#include "libisogc/collect/roots.h"
 #include "libisogc/collect/worker.h"
 #include "libisogc/interpose/blocking.h"
 #include "libisogc/interpose/forks.h"
@@ -154,12 +155,17 @@ long wrap_syscall(long number, long a, long b, long c, long d, long e, long f) {
     if (!prepare(number, arguments, &set))
         return -1;
     bool forks = forks_by_call(number, arguments);
+    bool escapes = memory_may_escape_snapshots(number, arguments);
     if (forks)
         forks_before();
+    if (escapes)
+        roots_change_begins();
     if (needs_one_thread(number))
         process_become_single_threaded();
     long result = may_block(number, b) ? call_parked(number, (long)arguments, 0, 0, 0, 0, &raw)
                                        : make_call(number, (long)arguments, 0, 0, 0, 0);
+    if (escapes)
+        roots_change_ends();
     if (forks)
         forks_after(result == 0);
     if (needs_one_thread(number))

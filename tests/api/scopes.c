@@ -423,6 +423,19 @@ FRESH_CASE(dangling_pointers_are_no_alarm) {
 
 /* The test expects these to die, and looks at what they say. */
 
+FRESH_CASE(an_object_with_a_guard_page) {
+    isogc_request_begin();
+    char *stack = isogc_alloc(128 * KIB);
+    Link **held = (Link **)(stack + 2 * PAGE);
+    CHECK(mprotect(stack + -(uintptr_t)stack % PAGE, PAGE, PROT_NONE) == 0);
+    *held = new_chain(LENGTH);
+    scrub_stack();
+    make_garbage(3 * MIB);
+    isogc_request_end();
+    isogc_collect();
+    check_chain(*held, LENGTH);
+}
+
 FRESH_CASE(misuse_end_alone) {
     isogc_request_end();
 }

@@ -256,6 +256,42 @@ CASE(made_and_unmade_all_the_time) {
     prove();
 }
 
+static void *collect_often(void *unused) {
+    for (int i = 0; i < 8; i++)
+        collect();
+    return unused;
+}
+
+/* Each mapping is too new for a cycle that has already started to have listed it. */
+static void keep_moving(int flags, int advice) {
+    enum { MOVES = 256 };
+    char *places = map(2 * MOVES * PAGE, MAP_PRIVATE | MAP_NORESERVE, -1);
+    void *volatile *from = map(PAGE, MAP_PRIVATE, -1);
+    bury(from);
+    pthread_t collector = spawn(collect_often, NULL);
+    for (size_t move = 0; pthread_tryjoin_np(collector, NULL) != 0; move++) {
+        void *volatile *to = (void *)(places + move % MOVES * 2 * PAGE);
+        CHECK(mmap((void *)to, PAGE, READ_WRITE, flags | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == to);
+        CHECK(madvise((void *)to, PAGE, advice) == 0);
+        for (size_t i = 0; i < TREASURES; i++) {
+            to[i] = from[i];
+            from[i] = NULL;
+        }
+        CHECK(mmap((void *)from, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+              from);
+        from = to;
+    }
+    prove();
+}
+
+CASE(moving_between_new_shared_mappings) {
+    keep_moving(MAP_SHARED, MADV_NORMAL);
+}
+
+CASE(moving_between_new_mappings_that_are_not_inherited) {
+    keep_moving(MAP_PRIVATE, MADV_DONTFORK);
+}
+
 /* The rest do to memory from malloc what is usually done to mappings. */
 
 static char *volatile held;
