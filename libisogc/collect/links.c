@@ -17,7 +17,7 @@ static void end_snapshots(void *unused) {
     poke(client.has_links, true);
 }
 
-LinkResult link_add(LinkLength length, void **link, const void *object) {
+LinkResult link_add(LinkLength length, void **link, const void *object, bool plain) {
     reprieve_enable();
     reprieve_keep_pace();
     if (unlikely(!peek(client.has_links)))
@@ -30,6 +30,7 @@ LinkResult link_add(LinkLength length, void **link, const void *object) {
     Entry *entry = found ? found : table_add(table, (Address)link);
     if (entry) {
         entry->value = (Address)object;
+        entry->flavour = plain;
         table_set_settled(table, entry, false);
     }
     table_leave(table, thread);
@@ -77,8 +78,12 @@ void *link_read(void *const *link) {
 }
 
 static void clear(Table *table, Entry *entry) {
-    if (fate_of(entry->key) != FATE_FREED)
-        __atomic_store_n((void **)entry->key, NULL, __ATOMIC_RELEASE);
+    _Atomic Address *link = (_Atomic Address *)entry->key;
+    Address object = entry->value;
+    if (entry->flavour)
+        atomic_compare_exchange_strong(link, &object, 0);
+    else if (fate_of(entry->key) != FATE_FREED)
+        atomic_store_explicit(link, 0, memory_order_release);
     table_remove(table, entry);
 }
 

@@ -12,11 +12,12 @@ typedef enum {
 
 typedef enum { LINK_DONE, LINK_EXISTS, LINK_NO_MEMORY, LINK_NOT_FOUND } LinkResult;
 
-/* The key is the link's address, and the value its object's. */
+/* The key is the link's address, the value its object's, and the flavour whether it is plain. */
 extern HIDDEN Table links[LINK_LENGTHS];
 
-/* A link that exists already is given the new object. */
-LinkResult link_add(LinkLength length, void **link, const void *object);
+/* A link that exists already is given the new object. A *plain* one holds the object's address, and
+ * is left alone once it does not, so the program may free it. */
+LinkResult link_add(LinkLength length, void **link, const void *object, bool plain);
 LinkResult link_move(LinkLength length, void **from, void **to);
 bool link_remove(LinkLength length, void **link);
 

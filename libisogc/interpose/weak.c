@@ -46,7 +46,7 @@ EXPORT isogc_weak *isogc_weak_new(void *object) {
     if (!weak)
         return NULL;
     weak->object = object;
-    if (link_add(LINK_SHORT, &weak->object, object) != LINK_NO_MEMORY)
+    if (link_add(LINK_SHORT, &weak->object, object, true) != LINK_NO_MEMORY)
         return weak;
     errno = ENOMEM;
     return NULL;

@@ -79,7 +79,7 @@ static void require_aligned(void **link) {
         require_aligned(link);                                                                     \
         enlisted_thread();                                                                         \
         gc_alloc_lock();                                                                           \
-        LinkResult result = link_add(length, link, object);                                        \
+        LinkResult result = link_add(length, link, object, false);                                 \
         gc_alloc_unlock();                                                                         \
         return to_result(result);                                                                  \
     }                                                                                              \

@@ -141,3 +141,18 @@ CASE(threads_read_references_with_no_lock) {
     pthread_join(other, NULL);
     CHECK(finalized > 50000);
 }
+
+CASE(a_freed_reference_leaves_its_successor_alone) {
+    static Cell *volatile cells[BATCH];
+    static size_t *volatile successors[BATCH];
+    for (size_t i = 0; i < BATCH; i++) {
+        free(isogc_weak_new(cells[i] = cell_new(i, NULL)));
+        successors[i] = isogc_alloc_bytes(sizeof(size_t));
+        *successors[i] = i + 1;
+    }
+    for (size_t i = 0; i < BATCH; i++)
+        cells[i] = NULL;
+    collect_and_finalize();
+    for (size_t i = 0; i < BATCH; i++)
+        CHECK(*successors[i] == i + 1);
+}
