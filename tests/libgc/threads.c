@@ -1,7 +1,9 @@
 /* Threads under libgc: made by it, registered with it, blocked, or unknown to it. And fork. */
+#include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -64,6 +66,34 @@ static void *hold_and_block(void *unused) {
     CHECK(GC_do_blocking(block, slots) == slots);
     check_kept(watched, slots, 1);
     return unused;
+}
+
+static atomic_bool reading;
+
+static void *read_with_a_timeout(void *fd) {
+    char byte;
+    CHECK(setsockopt(*(int *)fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 100},
+                     sizeof(struct timeval)) == 0);
+    reading = true;
+    while (read(*(int *)fd, &byte, 1) != 1)
+        CHECK(errno == EINTR);
+    return NULL;
+}
+
+CASE(pauses_do_not_pile_up_on_a_thread_that_reads_a_socket) {
+    GC_INIT();
+    int ends[2];
+    pthread_t thread;
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, 128 << 10);
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    CHECK(pthread_create(&thread, &small, read_with_a_timeout, &ends[0]) == 0);
+    for (int i = 0; i < 100; i += reading) {
+        GC_gcollect();
+        usleep(200);
+    }
+    CHECK(write(ends[1], "", 1) == 1 && pthread_join(thread, NULL) == 0);
 }
 
 /* From here on, threads are made behind libgc's back. */
