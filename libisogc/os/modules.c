@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <sys/auxv.h>
 
 #include "libisogc/os/mappings.h"
 #include "libisogc/os/system.h"
@@ -61,4 +62,21 @@ void module_path(const LoadedFile *file, char *path, size_t capacity) {
         *path = '\0';
     else
         memcpy(path + length, file->name, strlen(file->name) + 1);
+}
+
+/* The whole file is mapped, section headers and all, and is linked at address 0. */
+Address vdso_function(const char *name) {
+    Address start = getauxval(AT_SYSINFO_EHDR);
+    const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)start;
+    for (size_t i = 0; header && i < header->e_shnum; i++) {
+        const ElfW(Shdr) *sections = (const ElfW(Shdr) *)(start + header->e_shoff);
+        if (sections[i].sh_type != SHT_DYNSYM)
+            continue;
+        const ElfW(Sym) *symbols = (const ElfW(Sym) *)(start + sections[i].sh_offset);
+        const char *names = (const char *)start + sections[sections[i].sh_link].sh_offset;
+        for (size_t at = 0; at < sections[i].sh_size / sizeof *symbols; at++)
+            if (strcmp(names + symbols[at].st_name, name) == 0)
+                return start + symbols[at].st_value;
+    }
+    return 0;
 }

@@ -16,4 +16,7 @@ size_t module_build_id(const LoadedFile *file, uint8_t *id, size_t capacity);
 /* The absolute path, or an empty string if that does not fit. */
 void module_path(const LoadedFile *file, char *path, size_t capacity);
 
+/* A function of the code that the kernel maps into each process, or 0. */
+Address vdso_function(const char *name);
+
 #endif

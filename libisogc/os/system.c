@@ -9,9 +9,27 @@
 #include <sys/resource.h>
 #include <time.h>
 
+#include "libisogc/os/modules.h"
+
+typedef int ClockReader(clockid_t clock, struct timespec *time);
+
+static int ask_kernel(clockid_t clock, struct timespec *time) {
+    return (int)sys(clock_gettime, clock, time);
+}
+
+/* Not libc's name, which a library such as libfaketime may have taken: its version allocates, and
+ * may stand still. */
+static NOINLINE ClockReader *find_clock_reader(void) {
+    Address function = vdso_function("__vdso_clock_gettime");
+    return function ? (ClockReader *)function : ask_kernel;
+}
+
 static uint64_t read_clock(clockid_t clock) {
-    struct timespec time;
-    clock_gettime(clock, &time);
+    static ClockReader *_Atomic reader;
+    struct timespec time = {0};
+    if (unlikely(!peek(reader)))
+        poke(reader, find_clock_reader());
+    peek(reader)(clock, &time);
     return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 }
 

@@ -71,6 +71,15 @@ def test_the_pacer_keeps_under_a_cgroup_limit(route):
                   *preloaded(route), PROGRAMS / "memory", "limited_heap_is_paced"])
 
 
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("time", ["+1d", "2020-01-01 00:00:00"], ids=["shifted", "frozen"])
+def test_beside_libfaketime(time, order):
+    """Its clock_gettime allocates at first, and may then never advance."""
+    libraries = [str(LIBISOGC), "/usr/lib/x86_64-linux-gnu/faketime/libfaketime.so.1"][::order]
+    check_passes([*preloaded(FIRST_ROUTE, LD_PRELOAD=" ".join(libraries), FAKETIME=time),
+                  PROGRAMS / "mappings", "static_data"])
+
+
 @pytest.mark.parametrize("route", ["tracking", "snapshot"])
 def test_under_gdb(route):
     result = run([*on_route(route), "gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off",

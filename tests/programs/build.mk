@@ -7,7 +7,7 @@ NEW_DELETE := $(addprefix $(PROGRAMS)/new_delete,-jemalloc -replaced) $(PROGRAMS
 PROGRAM_FILES := $(addprefix $(PROGRAMS)/,$(PROGRAM_NAMES) plugin.so modes-linked) $(NEW_DELETE)
 TEST_NEEDS += $(PROGRAM_FILES)
 TEST_PACKAGES += g++ libjemalloc2 gdb strace git perl sqlite3 xz-utils ruby \
-                 libpython3.11-testsuite
+                 libpython3.11-testsuite libfaketime
 
 # What the full run needs besides. Debian starts the servers that it installs; the tests start
 # their own.
