@@ -1,11 +1,15 @@
 /* What C cannot say: switching stacks, and pushing exactly the registers. */
 #include "libisogc/os/cpu.h"
 
+#include <sys/platform/x86.h>
+
+void switch_stack(void *argument, void (*function)(void *), void *stack_top);
+
 __asm__(".text\n"
-        ".globl call_on_stack\n"
-        ".hidden call_on_stack\n"
-        ".type call_on_stack, @function\n"
-        "call_on_stack:\n"
+        ".globl switch_stack\n"
+        ".hidden switch_stack\n"
+        ".type switch_stack, @function\n"
+        "switch_stack:\n"
         "    .cfi_startproc\n"
         "    pushq %rbp\n"
         "    .cfi_def_cfa_offset 16\n"
@@ -24,7 +28,17 @@ __asm__(".text\n"
         "    .cfi_def_cfa %rsp, 8\n"
         "    ret\n"
         "    .cfi_endproc\n"
-        ".size call_on_stack, . - call_on_stack\n");
+        ".size switch_stack, . - switch_stack\n");
+
+void call_on_stack(void *argument, void (*function)(void *), void *stack_top) {
+    bool has_high_vectors = CPU_FEATURE_ACTIVE(AVX512VL);
+    switch_stack(argument, function, stack_top);
+    /* glibc's memcpy goes through these, and little else ever overwrites them. */
+    if (has_high_vectors)
+        __asm__ volatile(".irp n, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31\n"
+                         "vpxord %xmm\\n, %xmm\\n, %xmm\\n\n"
+                         ".endr");
+}
 
 __asm__(".text\n"
         ".globl call_with_registers\n"

@@ -19,8 +19,9 @@ $(BUILD)/tests/weak_cases: $(call objects,tests/libgc/cases.c tests/libgc/weak.c
 	$(CC) $(LDFLAGS) $(filter %.o,$^) -pthread -L$(BUILD)/lib -lisogc \
 	    -Wl,-rpath,'$$ORIGIN/../lib' -o $@
 
-UNIT_TESTS += $(BUILD)/tests/test_table
+CORE_TESTS := $(BUILD)/tests/test_table $(BUILD)/tests/test_thread
+UNIT_TESTS += $(CORE_TESTS)
 
-$(BUILD)/tests/test_table: $(call objects,tests/libgc/test_table.c $(LIBRARY_CORE))
+$(CORE_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/libgc/%.o $(call objects,$(LIBRARY_CORE))
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) $^ -lcmocka -o $@
