@@ -409,7 +409,8 @@ void cycle_start_if_due(size_t incoming, bool waiting) {
 }
 
 bool cycle_is_active(void) {
-    return peek(state.step) != STEP_IDLE || peek(state.deleting);
+    /* The plan knows first. Starting may take long, and threads must be held back meanwhile. */
+    return peek(state.step) != STEP_IDLE || peek(state.deleting) || peek(plan.marking);
 }
 
 Pressure cycle_pressure(void) {

@@ -28,8 +28,9 @@ NOT_UNDER_STRESS = {"hidden_within_the_allowance", "freeing_a_lost_object_stands
 # The case needs what the route's filter denies.
 IMPOSSIBLE = {("own_userfaultfd", "snapshot"), ("own_userfaultfd", "old"),
               ("own_userfaultfd", "stop"), ("forking_after_dropping_privileges", "old")}
-# On the other routes, how far so many threads run ahead varies too much for any bound to say much.
-ONLY_TRACKED = {"bounded_with_far_more_threads_than_processors"}
+# How far so many threads run ahead depends on the route, so each bound is for one.
+ONLY_ON = {"bounded_with_far_more_threads_than_processors": "tracking",
+           "levels_off_with_far_more_threads_than_processors": "snapshot"}
 
 
 def combinations():
@@ -39,10 +40,10 @@ def combinations():
             twice = program not in ("kernel", "shapes") and case not in SLOW_IN_SNAPSHOTS
             wanted = (EVERYTHING or case in ON_EVERY_ROUTE or route == FIRST_ROUTE
                       or (route == "snapshot" and twice))
-            wanted &= route == "tracking" or case not in ONLY_TRACKED
+            wanted &= route == ONLY_ON.get(case, route)
             if wanted and (case, route) not in IMPOSSIBLE:
                 yield program, case, route, 0
-        if EVERYTHING and case not in NOT_UNDER_STRESS:
+        if EVERYTHING and case not in NOT_UNDER_STRESS and ONLY_ON.get(case) != "snapshot":
             yield program, case, "tracking", 1
 
 

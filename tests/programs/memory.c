@@ -91,6 +91,29 @@ FRESH_CASE(bounded_with_far_more_threads_than_processors) {
              (int)shared->counters.global_cycles);
 }
 
+static _Atomic bool enough;
+
+static void *fill_windows(void *gauges) {
+    while (!enough)
+        fill_a_window(gauges);
+    return NULL;
+}
+
+/* A snapshot judges nothing that is allocated meanwhile, so each could leave more to the next. */
+FRESH_CASE(levels_off_with_far_more_threads_than_processors) {
+    pthread_t threads[CROWD];
+    Shared *shared = telemetry();
+    CHECK((collected = (void *(*)(size_t))dlsym(RTLD_DEFAULT, "isogc_alloc")));
+    for (size_t i = 0; i < CROWD; i++)
+        threads[i] = spawn(fill_windows, &shared->gauges);
+    for (; shared->counters.global_cycles < 50; usleep(5000))
+        if (most_used > GIB)
+            fail("16 MiB were live and %zu in use", most_used / MIB);
+    enough = true;
+    for (size_t i = 0; i < CROWD; i++)
+        join(threads[i]);
+}
+
 /* Left to itself the heap would grow to twice what is live. */
 CASE(limited_heap_is_paced) {
     CHECK(grow(70 * MIB) >= 70 * MIB);
