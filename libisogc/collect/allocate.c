@@ -139,7 +139,9 @@ static void *satisfy(Demand demand, size_t filled, Address caller) {
     Thread *thread = current_thread();
     void *object = NULL;
     if (thread && bytes < ZONE_BYTES && alignment_of(demand) < ZONE_BYTES) {
-        size_t counted = counted_bytes(bytes), weight = 0;
+        unsigned class = class_of(demand);
+        size_t counted = class == CLASS_LARGE ? counted_bytes(bytes) : size_classes[class].bytes,
+               weight = 0;
         if (is_collected(demand.kind))
             schedule_expect_garbage();
         if (local.countdown >= (int64_t)counted)

@@ -54,7 +54,7 @@ INLINE uint8_t birth_colour(Kind kind, bool request) {
     return request ? COLOUR_REQUEST : kind == KIND_ROOT ? COLOUR_ROOT : peek(palette.young);
 }
 
-/* What an allocation takes off the countdown. */
+/* With its spare byte, in whole granules. */
 INLINE size_t counted_bytes(size_t bytes) {
     return round_down(bytes + GRANULE_BYTES, GRANULE_BYTES);
 }
@@ -83,26 +83,24 @@ INLINE bool allocate_in_class(Demand demand, bool request, size_t class, size_t 
                               void **object) {
     Kind kind = demand.kind;
     size_t zeroed_bytes = kind == KIND_BYTES ? 0 : slot_bytes;
-    int64_t countdown = local.countdown - (int64_t)counted_bytes(demand.bytes);
+    int64_t countdown = local.countdown - (int64_t)slot_bytes;
     if (unlikely(countdown < 0))
         return false;
     Bin *bin = &local.thread->cache.bins[bin_set(kind, request)][class];
     /* malloc prefers what free gave back, which is in the processor's cache. */
     bool listed_first = request || kind == KIND_MALLOC;
-    if (!listed_first && likely(bin_has_run(bin))) {
+    if ((!listed_first || (!request && unlikely(bin->top == bin->end))) &&
+        likely(bin_has_run(bin))) {
         local.countdown = countdown;
         *object = allocate_slot(bin_pop_run(bin, slot_bytes), zeroed_bytes, kind, false);
-    } else if (likely(bin->top != bin->end)) {
-        local.countdown = countdown;
-        *object = demand.uninitialized && bin->needs_no_clearing
-                      ? allocate_uncleared(*bin->top++, slot_bytes)
-                      : allocate_slot(*bin->top++, zeroed_bytes, kind, request);
-    } else if (kind == KIND_MALLOC && likely(bin_has_run(bin))) {
-        local.countdown = countdown;
-        *object = allocate_slot(bin_pop_run(bin, slot_bytes), zeroed_bytes, kind, false);
-    } else {
-        return false;
+        return true;
     }
+    if (unlikely(bin->top == bin->end))
+        return false;
+    local.countdown = countdown;
+    *object = demand.uninitialized && bin->needs_no_clearing
+                  ? allocate_uncleared(*bin->top++, slot_bytes)
+                  : allocate_slot(*bin->top++, zeroed_bytes, kind, request);
     return true;
 }
 
@@ -111,7 +109,7 @@ INLINE void *allocate_or(SlowPath *slowly, Demand demand, bool request, Address 
     size_t bytes = demand.bytes;
     void *object;
     if (likely(bytes < EXACT_SLOTS_UP_TO)) {
-        if (likely(allocate_in_class(demand, request, bytes / GRANULE_BYTES + 1,
+        if (likely(allocate_in_class(demand, request, counted_bytes(bytes) / GRANULE_BYTES,
                                      counted_bytes(bytes), &object)))
             return object;
     } else if (likely(bytes < LARGEST_SLOT)) {
@@ -148,7 +146,8 @@ INLINE void release(void *object) {
     Thread *thread = local.thread;
     if (likely(is_plain_object((Address)object) && thread)) {
         const Block *block = block_at(block_index((Address)object));
-        Bin *bin = &thread->cache.bins[peek(block->kind)][peek(block->size_class)];
+        Bin *bin =
+            opaque(thread->cache.bins[0] + (peek(block->kind) * CLASSES + peek(block->size_class)));
         if (likely(!bin_full(bin))) {
             bin_push(bin, object);
             return;

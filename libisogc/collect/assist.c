@@ -12,6 +12,7 @@
 #include "libisogc/collect/settings.h"
 #include "libisogc/collect/worker.h"
 #include "libisogc/collect/world.h"
+#include "libisogc/heap/backing.h"
 #include "libisogc/os/limits.h"
 #include "libisogc/os/tasks.h"
 #include "libisogc/telemetry/telemetry.h"
@@ -38,8 +39,9 @@ static _Atomic unsigned throttled;
 
 /* Among more threads than processors, waiting would keep one from the thread that has the work. */
 static bool is_worth_waiting(void) {
+    bool urgent = cycle_is_ending() || plan_lag(0) >= LAG_PRESSING;
     return threads_alive() <= world_cpus() + 1 &&
-           (cycle_pressure() || (cycle_is_ending() && !background_gives_way()));
+           (cycle_pressure() || (urgent && !background_gives_way()));
 }
 
 static void run_slice(Marker *marker, void *argument) {
@@ -197,6 +199,9 @@ size_t assist_poll(Thread *thread, size_t allocated, size_t incoming, bool may_s
         if (cycle_is_active() && !background_is_working(now))
             background_wake();
     }
+    if (world_cpus() > 1 && !background_is_working(now) &&
+        backing_is_wanted(schedule_idle_allowed()))
+        background_wake();
     /* A short rest must not last until the next ordinary poll. */
     bool pressed = cycle_is_active() &&
                    (peek(thread->rest_until_ns) - now < MILLISECOND || plan_lag(0) == LAG_RUNAWAY);

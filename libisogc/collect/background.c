@@ -6,11 +6,13 @@
 
 #include "libisogc/collect/client.h"
 #include "libisogc/collect/cycle.h"
+#include "libisogc/collect/dirty.h"
 #include "libisogc/collect/report.h"
 #include "libisogc/collect/schedule.h"
 #include "libisogc/collect/settings.h"
 #include "libisogc/collect/worker.h"
 #include "libisogc/collect/world.h"
+#include "libisogc/heap/backing.h"
 #include "libisogc/os/limits.h"
 #include "libisogc/os/sandbox.h"
 #include "libisogc/os/tasks.h"
@@ -27,9 +29,24 @@ static struct {
     _Atomic int tid;
     _Atomic uint64_t worked_ns; /* when it last took a slice */
     _Atomic bool giving_way;
+    uint64_t next_backing_ns; /* its own */
 } background;
 
+/* Backing may be slow. A cycle has at least half of our time, and all of it if it is in trouble. */
+static void back_heap(void) {
+    uint64_t start = now_ns();
+    bool cycle_comes_first = cycle_is_active() && (start < background.next_backing_ns ||
+                                                   cycle_pressure() || plan_lag(0) >= LAG_PRESSING);
+    if (cycle_comes_first || !backing_is_wanted(schedule_idle_allowed()))
+        return;
+    /* Whichever thread did this later would have to wait for our fault. */
+    dirty_track_growth();
+    backing_step(schedule_idle_allowed());
+    background.next_backing_ns = 2 * now_ns() - start;
+}
+
 static void take_slice(Marker *marker, void *worked) {
+    back_heap();
     uint64_t now = now_ns();
     schedule_tick(now);
     cycle_start_if_due(0, false);

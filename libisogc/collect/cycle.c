@@ -212,6 +212,8 @@ static void end_round(void) {
     if (cycle->rounds >= 2 && state.round_pages > 4 * pause_dirty_limit(cycle) &&
         !pacer_round_shrank(state.round_pages, cycle->last_round_pages, PRESSURE_MOST))
         setback(true);
+    while (cycle->hurries && cycle->has_candidates && cycle->convergence.pressure != PRESSURE_MOST)
+        setback(true);
     cycle->rounds++;
     cycle->last_round_pages = state.round_pages;
     cycle->last_round_objects = mark_totals().objects - cycle->at_round.objects;
@@ -389,7 +391,7 @@ bool cycle_work(Marker *marker, uint64_t deadline_ns) {
     uint64_t start = now_ns(), now = start;
     if (peek(state.pressure))
         drive(NULL, now);
-    while (now < deadline_ns && (delete_batch() ||
+    while (now < deadline_ns && (delete_batch() || dirty_help_pause() ||
                                  (!peek(state.in_snapshot) &&
                                   mark_drain(marker, least(deadline_ns, pause_deadline()))) ||
                                  drive(marker, now)))

@@ -20,7 +20,9 @@ typedef struct {
     bool has_candidates; /* marking has run dry once, and what it left has been counted */
     size_t candidate_bytes, candidates_left;
     size_t last_round_pages, last_round_objects, armed_pages;
-    bool arms_late;       /* not until the first rescue round, which then rescans every page */
+    bool arms_late; /* not until the first rescue round, which then rescans every page */
+    bool
+        hurries; /* it presses hardest from the first rescue round, as the last had to in the end */
     size_t watched_pages; /* of the heap, armed at the start */
     size_t most_faults;   /* on those or others, in any one round */
     unsigned rounds, pauses, unanswered;

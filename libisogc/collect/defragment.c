@@ -193,7 +193,12 @@ static Address take_slot(unsigned class) {
         poke(span_at(bin->span)->has_public, true);
     }
     /* The program may protect pages of any span that holds an object of its own. */
-    return peek(span_at(bin->span)->guarded) ? 0 : (Address)bin_pop(bin, size_classes[class].bytes);
+    if (peek(span_at(bin->span)->guarded))
+        return 0;
+    /* One from a run looks free, and the next refill may come before it is an object. */
+    Address slot = (Address)bin_pop(bin, size_classes[class].bytes);
+    poke(*state_of(slot), STATE_CACHED);
+    return slot;
 }
 
 /* Scanning page tables is most of a pause, so later ones leave out a chunk that has been emptied.

@@ -12,28 +12,48 @@
 /* Arming this much takes some tens of microseconds, during which no other thread can mmap. */
 #define ARMING_STEP CHUNK_BYTES
 /* Scanning this much, clean, takes about as long. */
-#define SCANNING_STEP (64 * MIB)
+#define SCANNING_STEP (32 * MIB)
 /* A system call costs as much as arming this many blocks needlessly. */
 enum { BRIDGED_BLOCKS = 4 };
 
-static size_t tracked_bytes; /* the front of the scanned zone */
+static _Atomic size_t tracked_bytes; /* the front of the scanned zone */
+
+/* A pause's scan of the page tables. A helper counts itself in and then sees that it is open; the
+ * driver closes it and then waits for the count to fall. So no step outlasts the scan. */
+static struct {
+    _Atomic bool open;
+    _Atomic unsigned helpers;
+    size_t end; /* the driver's; opening releases it */
+    _Atomic size_t next, pages;
+} last_scan;
 
 void dirty_forget(void) {
-    tracked_bytes = 0;
+    poke(tracked_bytes, 0);
+}
+
+static int track_zone(Range zone, size_t tracked) {
+    if (tracked >= range_bytes(zone))
+        return 0;
+    int error = tracking_add((Range){zone.start + tracked, zone.end + ZONE_MARGIN_BYTES});
+    /* If it has changed, another thread has done this too, or all is forgotten. */
+    if (!error)
+        atomic_compare_exchange_strong(&tracked_bytes, &tracked, range_bytes(zone));
+    return error;
+}
+
+void dirty_track_growth(void) {
+    size_t tracked = peek(tracked_bytes);
+    if (tracked)
+        track_zone(zone_mapped(ZONE_SCANNED), tracked);
 }
 
 /* What is left of the zone after the pass's cursor, which is an offset. */
 static Range rest_of_zone(const Pass *pass, bool tracked) {
     Range zone = zone_mapped(ZONE_SCANNED);
-    if (tracked && tracked_bytes < range_bytes(zone)) {
-        int error = tracking_add((Range){zone.start + tracked_bytes, zone.end + ZONE_MARGIN_BYTES});
-        if (error) {
-            queue_fail(error);
-            return (Range){zone.end, zone.end};
-        }
-        tracked_bytes = range_bytes(zone);
-    }
-    return (Range){zone.start + pass->cursor, zone.end};
+    int error = tracked ? track_zone(zone, atomic_load(&tracked_bytes)) : 0;
+    if (error)
+        queue_fail(error);
+    return (Range){error ? zone.end : zone.start + pass->cursor, zone.end};
 }
 
 static bool advance(Pass *pass, Address to) {
@@ -122,21 +142,59 @@ static bool chunk_holds_black(Address address) {
     return peek(*chunk_marked(address)) == peek(palette.marked);
 }
 
+/* Takes the first run of chunks with black objects off the range, up to the limit. It may be empty.
+ */
+static Range next_chunks(Range *range, size_t most_bytes) {
+    while (!range_empty(*range) && !chunk_holds_black(range->start))
+        range->start += CHUNK_BYTES;
+    Range run = {range->start, range->start};
+    while (run.end < range->end && range_bytes(run) < most_bytes && chunk_holds_black(run.end))
+        run.end += CHUNK_BYTES;
+    range->start = run.end;
+    return run;
+}
+
 bool dirty_harvest_step(Pass *pass) {
     Range rest = rest_of_zone(pass, true);
-    while (rest.start < rest.end && !chunk_holds_black(rest.start))
-        rest.start += CHUNK_BYTES;
-    Range step = {rest.start, rest.start};
-    size_t limit = pass->in_pause      ? SCANNING_STEP
-                   : pass->expects_few ? 8 * ARMING_STEP
-                                       : ARMING_STEP;
-    while (step.end < rest.end && range_bytes(step) < limit && chunk_holds_black(step.end))
-        step.end += CHUNK_BYTES;
-    if (pass->in_pause)
-        find_dirty(step, false, queue_dirty, pass);
-    for (Range left = step; !pass->in_pause && !range_empty(left);)
+    Range step = next_chunks(&rest, pass->expects_few ? 8 * ARMING_STEP : ARMING_STEP);
+    for (Range left = step; !range_empty(left);)
         find_dirty(next_window(&left, holds_black, BRIDGED_BLOCKS), true, queue_dirty, pass);
     return advance(pass, step.end);
+}
+
+static bool scan_one_step(void) {
+    size_t offset = atomic_fetch_add(&last_scan.next, SCANNING_STEP);
+    Address zone = zone_range(ZONE_SCANNED).start;
+    Range rest = {zone + offset, zone + least(offset + SCANNING_STEP, last_scan.end)};
+    Pass pass = {0};
+    while (!range_empty(rest))
+        find_dirty(next_chunks(&rest, SCANNING_STEP), false, queue_dirty, &pass);
+    tally(last_scan.pages, pass.pages);
+    return offset + SCANNING_STEP < last_scan.end;
+}
+
+size_t dirty_harvest_in_pause(size_t too_many) {
+    last_scan.end = range_bytes(rest_of_zone(&(Pass){0}, true));
+    poke(last_scan.next, 0);
+    poke(last_scan.pages, 0);
+    atomic_store(&last_scan.open, true);
+    while (scan_one_step() && peek(last_scan.pages) <= too_many && !queue_error())
+        continue;
+    atomic_store(&last_scan.open, false);
+    /* A helper that takes longer than a step is waiting for a processor, perhaps this one. */
+    for (uint64_t start = now_ns(); atomic_load(&last_scan.helpers);)
+        if (now_ns() > start + 200 * MICROSECOND)
+            os_sleep(20 * MICROSECOND);
+    return peek(last_scan.pages);
+}
+
+bool dirty_help_pause(void) {
+    if (!peek(last_scan.open))
+        return false;
+    atomic_fetch_add(&last_scan.helpers, 1);
+    bool more = atomic_load(&last_scan.open) && scan_one_step();
+    atomic_fetch_sub(&last_scan.helpers, 1);
+    return more;
 }
 
 bool dirty_disarm_step(Pass *pass) {

@@ -23,6 +23,7 @@ typedef struct {
 /* Sums since the process began, which markers add to before they rest. */
 typedef struct {
     uint64_t objects, bytes;                 /* marked */
+    uint64_t unscanned_bytes;                /* those of them that can hold no pointer */
     uint64_t rescued_objects, rescued_bytes; /* those of them that were candidates */
     uint64_t rescanned_bytes;                /* of roots, and of black objects in dirty pages */
     uint64_t pages, page_ns; /* dirty pages and roots, and the time that scanning them took */

@@ -1,4 +1,4 @@
-/* One stretch of a marker's work, as mark.c and rescan.c share it. */
+/* One stretch of a marker's work, as mark.c, trace.c and rescan.c share it. */
 #ifndef ISOGC_COLLECT_MARKING_H
 #define ISOGC_COLLECT_MARKING_H
 
@@ -37,6 +37,40 @@ INLINE void marking_push(Marking *marking, Work work) {
         marking_share(marking);
     *marking->top++ = work;
 }
+
+INLINE void count_publication(Marking *marking, BlockIndex first, size_t objects, size_t bytes) {
+    uint16_t owner = peek(span_at(first)->owner);
+    PublicationSum *sum = &marking->published;
+    if (unlikely(sum->owner != owner || !sum->objects)) {
+        publications_add(*sum);
+        *sum = (PublicationSum){.owner = owner,
+                                .reason = !marking->source           ? PUBLISH_SHARED
+                                          : marking->source == owner ? PUBLISH_SURVIVAL
+                                                                     : PUBLISH_THREAD};
+    }
+    sum->objects += objects;
+    sum->bytes += bytes;
+}
+
+/* For objects of one span that have just been marked, and had this state. */
+INLINE void marking_account(Marking *marking, BlockIndex first, size_t objects, size_t bytes,
+                            uint8_t state) {
+    if (colour_in(state, marking->rescuing)) {
+        marking->sums.rescued_objects += objects;
+        marking->sums.rescued_bytes += bytes;
+    }
+    if (marking->publishing)
+        count_publication(marking, first, objects, bytes);
+}
+
+/* For any address in the heap. */
+void marking_mark(Marking *marking, Address address);
+/* Counts an object that has just been marked, and pushes it to be scanned. */
+void marking_push_marked(Marking *marking, Address object, uint8_t state);
+/* For any work but a pointer of the current source. Returns about how many bytes it took. */
+size_t marking_do(Marking *marking, Work work);
+/* Works through the stack for about CLOCK_BYTES. */
+void marking_trace(Marking *marking);
 
 INLINE WorkType work_for_kind(Kind kind) {
     return kind == KIND_MALLOC ? WORK_BYTES : kind == KIND_DESCRIBED ? WORK_DESCRIBED : WORK_WORDS;

@@ -17,8 +17,11 @@ static size_t choose_headroom(Findings findings) {
     /* Much of what was allocated and marked within the cycle is dead already. */
     size_t live = findings.live - least(findings.floating, findings.live / 2);
     size_t headroom = live / 100 * HEADROOM_PERCENT;
+    /* What holds no pointers is cheap to mark, so earns no more. */
+    size_t scanned = excess(live, findings.unscanned);
     if (findings.marker_is_free || findings.one_cpu)
-        headroom = clamp(2 * findings.allocated, headroom, live / 100 * RACING_HEADROOM_PERCENT);
+        headroom = clamp(4 * findings.allocated, headroom,
+                         headroom + scanned / 100 * (RACING_HEADROOM_PERCENT - HEADROOM_PERCENT));
     if (findings.garbage_lingers)
         headroom = headroom / 3 * 2;
     /* Where each cycle is taken out of the program's time, a small heap buys fewer of them. */
@@ -50,6 +53,7 @@ Lag pacer_lag(Standing standing) {
                : standing.behind                         ? LAG_PRESSING
                                                          : LAG_NONE;
     return over > slack + slack / 8 ? LAG_RUNAWAY
+           : standing.chasing       ? LAG_FAR
            : over > slack           ? LAG_PRESSING
            : standing.behind        ? LAG_BEHIND
                                     : LAG_NONE;

@@ -12,6 +12,7 @@
 /* What a global cycle found. All are bytes. */
 typedef struct {
     size_t live;          /* marked */
+    size_t unscanned;     /* those of them that can hold no pointer */
     size_t held;          /* still in use for good: the live, the kept and the caches */
     size_t garbage;       /* reclaimed, or waiting for its second verdict */
     size_t allocated;     /* while the cycle ran */
@@ -54,6 +55,7 @@ typedef enum { LAG_NONE, LAG_BEHIND, LAG_PRESSING, LAG_FAR, LAG_RUNAWAY } Lag;
 /* Where a cycle that is marking stands. */
 typedef struct {
     bool behind;
+    bool chasing; /* it is marking objects as fast as they are made, and they are dying too */
     bool alone; /* no processor is spare, so the work is the threads' own however late they do it */
     size_t over;  /* bytes past the goal */
     size_t slack; /* how many of them are tolerable */

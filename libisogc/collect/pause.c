@@ -62,7 +62,8 @@ void pause_help(Marker *marker) {
     for (uint64_t now; world_is_stopped() && (now = now_ns()) < patience;) {
         /* In stretches, since the deadline moves once the fixed costs are known. */
         uint64_t deadline = least(peek(pauses.deadline_ns), now + settings.pause_ns / 4);
-        if (peek(pauses.welcomes_help) && now < deadline && mark_drain(marker, deadline))
+        if (dirty_help_pause() ||
+            (peek(pauses.welcomes_help) && now < deadline && mark_drain(marker, deadline)))
             patience = now_ns() + HELPER_PATIENCE_NS;
         else
             cpu_relax();
@@ -119,17 +120,16 @@ static PauseResult final_rescue(Cycle *cycle, Marker *marker, struct pause_event
     client_mark_stopped(marker);
     event->roots_ns = lap(clock);
 
-    Pass roots = {.in_pause = true}, heap = {.in_pause = true};
+    Pass roots = {.in_pause = true};
     while (roots_harvest_step(&roots))
         continue;
-    while (heap.pages <= too_many && dirty_harvest_step(&heap))
-        continue;
+    size_t heap_pages = dirty_harvest_in_pause(too_many);
     event->scan_ns = lap(clock);
-    event->dirty_pages = roots.pages + heap.pages;
+    event->dirty_pages = roots.pages + heap_pages;
 
     /* Each stack has a page or two that are never armed. */
     uint64_t marking_ns = fit_budget(cycle, event, roots.fixed_pages + 2 * registry.count);
-    bool done = heap.pages <= too_many && mark_until(marker, bounded ? *clock + marking_ns : NEVER);
+    bool done = heap_pages <= too_many && mark_until(marker, bounded ? *clock + marking_ns : NEVER);
     event->mark_ns = lap(clock);
     pauses.was_light =
         done && event->mark_ns < marking_ns / 2 && cycle->armed_pages <= pause_dirty_limit(cycle);

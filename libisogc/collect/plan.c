@@ -19,7 +19,9 @@ static struct {
     _Atomic size_t expected, most_expected; /* to be marked */
     _Atomic size_t runway;                  /* to be allocated meanwhile */
     _Atomic size_t slack;                   /* see Standing */
-    _Atomic size_t sweep_ceiling;           /* past this, allocation is outrunning the sweep */
+    _Atomic size_t most_credible,
+        chase_ceiling;            /* to be marked, and in use: past either it is chasing */
+    _Atomic size_t sweep_ceiling; /* past this, allocation is outrunning the sweep */
 } running;
 
 /* The driver's memory of earlier cycles. */
@@ -29,7 +31,9 @@ static struct {
     unsigned late_armings;              /* how many more global cycles arm late */
     unsigned failures;                  /* in a row */
     uint64_t next_ceiling_ns;
-    bool found_garbage; /* the last global cycle did */
+    /* Of the last global cycle. */
+    bool found_garbage, pressed_hardest;
+    bool chased; /* much of what it marked was made while it ran */
 } past;
 
 /* All that has been allocated and not freed by the program. Collecting does not lower it. */
@@ -129,7 +133,9 @@ Lag plan_lag(size_t incoming) {
         return LAG_NONE;
     size_t marked = mark_totals().bytes - peek(running.marked_at_start);
     size_t growth = excess(marked, peek(running.global) ? peek(plan.live) : 0);
-    return pacer_lag(standing(used, growth, marking_is_behind(marked)));
+    Standing now = standing(used, growth, marking_is_behind(marked));
+    now.chasing = marked > peek(running.most_credible) || used > peek(running.chase_ceiling);
+    return pacer_lag(now);
 }
 
 bool plan_wants_background(void) {
@@ -164,10 +170,19 @@ static size_t choose_runway(bool global) {
     return most(excess(peek(plan.goal), plan_old_bytes(0)), shortest);
 }
 
+/* How much a cycle can mark and still be believed to be finding live data. */
+static size_t most_credible(const Cycle *cycle) {
+    size_t used = heap_used_bytes(), live = peek(plan.live);
+    if (!past.found_garbage)
+        return used + used / 4 + 2 * LEAST_SOLE_HEADROOM;
+    return live + (cycle->scope == SCOPE_GLOBAL ? live : cycle->young_bytes);
+}
+
 void plan_started(Cycle *cycle) {
     bool global = cycle->scope == SCOPE_GLOBAL;
     cycle->young_bytes = plan_young_bytes();
     cycle->arms_late = global && past.late_armings;
+    cycle->hurries = past.pressed_hardest && past.late_armings;
     past.late_armings -= cycle->arms_late;
     size_t used = heap_used_bytes(), live = peek(plan.live) + peek(plan.promoted);
     poke(running.net_at_start, net_bytes());
@@ -181,6 +196,8 @@ void plan_started(Cycle *cycle) {
          most(peek(plan.headroom) + peek(plan.nursery),
               excess(used, peek(plan.goal)) + (cycle->follow_up ? peek(plan.headroom) / 6 : room)));
     poke(running.over_at_start, past.found_garbage ? 0 : excess(used, peek(plan.goal)));
+    poke(running.most_credible, most_credible(cycle));
+    poke(running.chase_ceiling, past.chased ? peek(plan.goal) + peek(plan.headroom) / 4 : SIZE_MAX);
     poke(plan.wants_trial, false);
     poke(running.global, global);
     poke(plan.marking, true);
@@ -247,16 +264,19 @@ void plan_marked(Cycle *cycle, bool has_verdict) {
 
 static void learn_from_global(const Cycle *cycle, size_t marked, size_t garbage) {
     size_t held = clamp(excess(past.held_at_verdict, garbage), marked, SIZE_MAX);
+    size_t floating = excess(cycle->late_bytes + cycle->candidates_left, garbage);
     poke(plan.live, marked);
+    past.pressed_hardest = cycle->convergence.pressure == PRESSURE_MOST;
     poke(plan.grew, cycle->trigger == TRIGGER_GROWTH);
     if (!cycle->arms_late)
         past.late_armings = pacer_late_armings(cycle->watched_pages, cycle->most_faults);
     adopt((Findings){
         .live = marked,
+        .unscanned = cycle->at_end.unscanned_bytes - cycle->at_start.unscanned_bytes,
         .held = held,
         .garbage = garbage,
         .allocated = cycle->late_bytes,
-        .floating = excess(cycle->late_bytes + cycle->candidates_left, garbage),
+        .floating = floating,
         .alone = no_cpu_is_spare(),
         .one_cpu = world_cpus() == 1,
         .marker_is_free = background_has_cpu() && delete_suspect_bytes() <= garbage / 4,
@@ -269,11 +289,12 @@ static void learn_from_global(const Cycle *cycle, size_t marked, size_t garbage)
         tally(plan.idle_cycles, 1);
     /* A program that loses next to nothing would pay for private-scope cycles in vain. */
     past.found_garbage = pacer_found_garbage(garbage, marked);
+    past.chased = past.found_garbage && floating > marked / 3;
     if (!past.found_garbage && !settings.stress)
         set_nursery(0);
     /* With no suspects there is no follow-up to try private-scope cycles out. */
     bool may_try = !peek(plan.nursery) && !delete_suspect_bytes() && garbage > marked / 8 &&
-                   cycle->convergence.pressure != PRESSURE_MOST;
+                   !past.chased && cycle->convergence.pressure != PRESSURE_MOST;
     /* While they fail, at the first chance, the third, the ninth and so on. */
     bool tries = may_try && ++past.trial_chances >= past.next_trial;
     poke(plan.wants_trial, tries);

@@ -13,8 +13,8 @@ enum {
     TABLES = 5,
 };
 
-/* One table's page covers this much heap, so the zones start on such a boundary. */
-#define ZONE_ALIGNMENT (16 * MIB)
+/* A chunk of states covers this much heap, so the zones start on such a boundary. */
+#define ZONE_ALIGNMENT (CHUNK_BYTES * GRANULE_BYTES)
 #define LEAST_GROWTH (4 * MIB)
 /* A run this long goes back to the kernel when it is freed, as it would from glibc. */
 #define RELEASE_AT_ONCE (32 * MIB)
@@ -24,9 +24,10 @@ Extent heap_extent;
 static struct {
     Lock lock; /* guards all of this, and the bitmaps */
     size_t most_blocks;
-    _Atomic size_t taken, idle;
+    _Atomic size_t taken;
     struct {
         BlockIndex lowest[BITMAPS]; /* no bit below this is set */
+        _Atomic size_t idle;
         Region tables[TABLES];
     } zones[ZONES];
 } pool;
@@ -78,8 +79,7 @@ static size_t find_bit(Bitmap map, bool value, size_t from, size_t end) {
     return end;
 }
 
-/* Returns how many bits changed. */
-static size_t set_bits(Bitmap map, bool value, size_t first, size_t count) {
+static void set_bits(Bitmap map, bool value, size_t first, size_t count) {
     size_t changed = 0;
     for (size_t from = first, end = first + count, bits; from < end; from += bits) {
         bits = least(WORD_BITS - from % WORD_BITS, end - from);
@@ -91,7 +91,9 @@ static size_t set_bits(Bitmap map, bool value, size_t first, size_t count) {
     BlockIndex *lowest = &pool.zones[zone_of_block(first)].lowest[map];
     if (value)
         *lowest = (BlockIndex)least(*lowest, first);
-    return changed;
+    _Atomic size_t *idle = &pool.zones[zone_of_block(first)].idle;
+    if (map == MAP_IDLE)
+        poke(*idle, value ? peek(*idle) + changed : peek(*idle) - changed);
 }
 
 static BlockIndex find_run(Zone zone, Bitmap map, size_t count, size_t alignment) {
@@ -112,6 +114,8 @@ static bool cover_with_tables(size_t zone_bytes) {
         /* A little more, for vector loads and for slot_of's answer in a span that is changing. */
         Address entries[TABLES];
         table_entries(zone_range(zone).start + zone_bytes + CHUNK_BYTES, entries);
+        /* The states are backed by the chunk, and ahead. */
+        entries[0] = round_up(entries[0], CHUNK_BYTES) + CHUNK_BYTES;
         /* In strides, since each mmap may have to wait for the collector to finish arming. */
         for (size_t i = 0; i < TABLES; i++)
             if (!region_reach(&pool.zones[zone].tables[i], round_up(entries[i], 256 * KIB)))
@@ -160,6 +164,12 @@ static Range blocks_to_disarm(BlockIndex first, size_t count) {
     return (Range){block_address(first), block_address((BlockIndex)end)};
 }
 
+static void withdraw(BlockIndex first, size_t count) {
+    set_bits(MAP_FREE, false, first, count);
+    set_bits(MAP_IDLE, false, first, count);
+    poke(pool.taken, peek(pool.taken) + count);
+}
+
 /* Drops the lock. */
 static void claim(BlockIndex first, size_t count, Range *soiled) {
     size_t end = first + count, first_idle = find_bit(MAP_IDLE, true, first, end);
@@ -167,9 +177,7 @@ static void claim(BlockIndex first, size_t count, Range *soiled) {
     for (size_t at = first_idle; at < end; at = find_bit(MAP_IDLE, true, idle_end, end))
         idle_end = find_bit(MAP_IDLE, false, at, end);
     *soiled = (Range){block_address((BlockIndex)first_idle), block_address((BlockIndex)idle_end)};
-    set_bits(MAP_FREE, false, first, count);
-    poke(pool.idle, peek(pool.idle) - set_bits(MAP_IDLE, false, first, count));
-    poke(pool.taken, peek(pool.taken) + count);
+    withdraw(first, count);
     Range armed = peek(span_at(first)->armed) ? blocks_to_disarm(first, count) : (Range){0, 0};
     lock_drop(&pool.lock);
     if (!range_empty(armed))
@@ -208,6 +216,27 @@ bool blocks_take_at(BlockIndex first, size_t count, Range *soiled) {
     return free;
 }
 
+BlockIndex blocks_take_fresh_chunk(Zone zone) {
+    lock_take(&pool.lock);
+    size_t first = round_down(pool.zones[zone].lowest[MAP_FREE], CHUNK_BLOCKS);
+    size_t end = peek(heap_extent.ends[zone]);
+    while (first < end && (~*word_of(MAP_FREE, first) || *word_of(MAP_IDLE, first)))
+        first += CHUNK_BLOCKS;
+    bool found = first < end && peek(pool.taken) + 2 * (size_t)CHUNK_BLOCKS <= pool.most_blocks;
+    if (found)
+        withdraw((BlockIndex)first, CHUNK_BLOCKS);
+    lock_drop(&pool.lock);
+    return found ? (BlockIndex)first : 0;
+}
+
+bool blocks_grow(Zone zone) {
+    lock_take(&pool.lock);
+    bool grew =
+        peek(pool.taken) + 2 * (size_t)CHUNK_BLOCKS <= pool.most_blocks && grow(zone, CHUNK_BLOCKS);
+    lock_drop(&pool.lock);
+    return grew;
+}
+
 static bool release(BlockIndex first, size_t count) {
     Range run = {block_address(first), block_address((BlockIndex)(first + count))};
     for (size_t i = 0; i < count; i++)
@@ -221,7 +250,7 @@ static void put_back(BlockIndex first, size_t count, bool backed) {
     lock_take(&pool.lock);
     set_bits(MAP_FREE, true, first, count);
     if (backed)
-        poke(pool.idle, peek(pool.idle) + set_bits(MAP_IDLE, true, first, count));
+        set_bits(MAP_IDLE, true, first, count);
     poke(pool.taken, peek(pool.taken) - count);
     lock_drop(&pool.lock);
 }
@@ -254,11 +283,8 @@ size_t blocks_trim(size_t keep_bytes) {
     lock_take(&pool.lock);
     for (int tries = 0; tries < ZONES && !count; tries++)
         count = highest_idle_run(zone = (zone + 1) % ZONES, &first);
-    if (count) {
-        set_bits(MAP_FREE, false, first, count);
-        poke(pool.idle, peek(pool.idle) - set_bits(MAP_IDLE, false, first, count));
-        poke(pool.taken, peek(pool.taken) + count);
-    }
+    if (count)
+        withdraw(first, count);
     lock_drop(&pool.lock);
     if (!count)
         return 0;
@@ -272,7 +298,11 @@ size_t blocks_taken_bytes(void) {
 }
 
 size_t blocks_idle_bytes(void) {
-    return peek(pool.idle) * BLOCK_BYTES;
+    return blocks_idle_bytes_in(ZONE_SCANNED) + blocks_idle_bytes_in(ZONE_BYTES_ONLY);
+}
+
+size_t blocks_idle_bytes_in(Zone zone) {
+    return peek(pool.zones[zone].idle) * BLOCK_BYTES;
 }
 
 bool block_is_free(BlockIndex index) {

@@ -14,6 +14,10 @@ void blocks_set_limit(size_t most_bytes);
 BlockIndex blocks_take(Zone zone, size_t count, size_t alignment, Range *soiled);
 /* Takes exactly these blocks, if they are free. */
 bool blocks_take_at(BlockIndex first, size_t count, Range *soiled);
+/* Takes a whole chunk that is mapped and that nothing backs, or returns 0. */
+BlockIndex blocks_take_fresh_chunk(Zone zone);
+/* Maps at least one more such chunk, if the heap has room for it. */
+bool blocks_grow(Zone zone);
 void blocks_give(BlockIndex first, size_t count);
 
 /* Returns one run of idle memory to the kernel, of a chunk at most, if more than keep_bytes are
@@ -23,6 +27,7 @@ size_t blocks_trim(size_t keep_bytes);
 size_t blocks_taken_bytes(void);
 /* Free, but still backed by the kernel. */
 size_t blocks_idle_bytes(void);
+size_t blocks_idle_bytes_in(Zone zone);
 bool block_is_free(BlockIndex index);
 
 #endif

@@ -7,7 +7,8 @@
 
 /* The slots are [top, end), and top moves down as far as floor. All zero is both empty and full,
  * which sends the first use down the slow path. After them comes a run of neighbouring slots, which
- * is cheaper to take from the span and to hand out. */
+ * is cheaper to take from the span and to hand out: their states stay free until they are objects.
+ */
 typedef struct {
     _Alignas(64) void **top;
     void **end, **floor;
@@ -48,6 +49,7 @@ INLINE size_t bin_count(const Bin *bin, size_t slot_bytes) {
     return (size_t)(bin->end - bin->top) + range_bytes(bin->run) / slot_bytes;
 }
 
+/* The caller stores a state in the slot before the bin is next refilled or emptied. */
 INLINE void *bin_pop_run(Bin *bin, size_t slot_bytes) {
     Address slot = bin->run.start;
     bin->run.start = slot + slot_bytes;
@@ -60,11 +62,14 @@ INLINE void *bin_pop(Bin *bin, size_t slot_bytes) {
 
 /* Frees an object whose state needs no other care. */
 INLINE void bin_push(Bin *bin, void *object) {
+    Block *block = block_at(block_index((Address)object));
+    block -= peek(block->behind);
+    void **top = bin->top - 1;
     poke(*state_of((Address)object), STATE_CACHED);
     keep_visible(object);
-    *--bin->top = object;
+    *top = object;
+    bin->top = top;
     /* After the state, so that a sweep that clears this then sees the slot. */
-    Block *block = block_at(span_of((Address)object));
     if (unlikely(!peek(block->unsettled)))
         poke(block->unsettled, true);
 }

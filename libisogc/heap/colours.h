@@ -25,8 +25,8 @@
 #include "libisogc/heap/layout.h"
 
 enum {
-    STATE_FREE,            /* the span's */
-    STATE_CACHED,          /* in a thread's cache */
+    STATE_FREE,            /* the span's, or in its owner's run */
+    STATE_CACHED,          /* listed in a thread's cache */
     COLOUR_LOST,           /* unreachable but kept; not a root */
     COLOUR_ROOT,           /* never swept, and scanned like a marked object */
     COLOUR_REQUEST,        /* the same to cycles; its thread collects it alone */

@@ -18,12 +18,14 @@
 
 #define GRANULE_BYTES ((size_t)16)
 #define BLOCK_BYTES (32 * KIB)
-#define CHUNK_BYTES (2 * MIB) /* what one page table maps */
+#define CHUNK_BYTES HUGE_PAGE_BYTES /* what one page table maps */
 #define ZONE_BYTES (TIB / 2)
 #define LARGEST_SLOT (64 * KIB)
 #define EXACT_SLOTS_UP_TO 256           /* each multiple of the granule is a class */
 #define ONE_BLOCK_SLOTS_UP_TO (2 * KIB) /* the spans of such classes are a single block */
-#define ZONE_MARGIN_BYTES PAGE_BYTES    /* mapped after each zone, so such a slot fits anywhere */
+/* Mapped after each zone, so that such a slot fits anywhere, and no chunk straddles two mappings.
+ */
+#define ZONE_MARGIN_BYTES CHUNK_BYTES
 
 #define STATES_BASE OWN_BASE
 #define BLOCKS_BASE (OWN_BASE + 64 * GIB)
@@ -97,7 +99,7 @@ typedef enum {
 typedef enum { ROOM_LITTLE, ROOM_HALF, ROOM_MOST, ROOMS } Room;
 
 typedef struct {
-    _Alignas(32) Lock lock; /* guards free_slots, and each state's changes from and to free */
+    _Alignas(32) Lock lock; /* guards free_slots, and which slots it counts */
     BlockIndex next, prev;  /* under the class's lock; the owner's while it is in a request */
     uint32_t blocks;
     uint16_t spare_granules; /* between a large object's end and its span's */
@@ -150,6 +152,20 @@ INLINE Range zone_mapped(Zone zone) {
 
 INLINE Block *block_at(BlockIndex index) {
     return (Block *)BLOCKS_BASE + index;
+}
+
+/* All of a block but `behind`, as one load saw it. */
+typedef union {
+    struct {
+        uint8_t size_class, kind, marked, unsettled;
+    };
+    uint32_t all;
+} BlockTraits;
+
+_Static_assert(sizeof(Block) == offsetof(Block, size_class) + sizeof(BlockTraits), "same fields");
+
+INLINE BlockTraits block_traits(const Block *block) {
+    return (BlockTraits){.all = peek(*(const _Atomic uint32_t *)&block->size_class)};
 }
 
 INLINE Span *span_at(BlockIndex first) {

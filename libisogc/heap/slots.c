@@ -22,15 +22,11 @@ typedef struct {
 
 INLINE Range take_run(Search *search, size_t wanted) {
     enum { WORTHWHILE_SLOTS = 32 };
-    size_t bytes = search->bytes, granules = bytes / GRANULE_BYTES;
+    size_t bytes = search->bytes;
     Address slot = search->next, end = least(search->end, slot + wanted * bytes);
     Range run = {slot, search->all_free ? end : slot + free_bytes_from(slot, end)};
     if (run.end < end && range_bytes(run) < WORTHWHILE_SLOTS * bytes)
         run.end = slot;
-    _Atomic uint8_t *state = state_of(slot);
-#pragma GCC unroll 8
-    for (size_t left = range_bytes(run) / bytes; left; left--, state += granules)
-        poke(*state, STATE_CACHED);
     search->next = run.end;
     return run;
 }

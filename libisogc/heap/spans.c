@@ -1,6 +1,7 @@
 /* Spans: making them, the lists of those with free slots, and large objects. */
 #include "libisogc/heap/spans.h"
 
+#include "libisogc/heap/backing.h"
 #include "libisogc/heap/blocks.h"
 #include "libisogc/os/tracking.h"
 
@@ -162,27 +163,11 @@ static BlockIndex take_available(SpanList *list) {
     return first;
 }
 
-/* For a block that is about to be filled, one call is cheaper than a fault for each page. Not so in
- * a small program, which may never fill it, or where a hypervisor takes most of the time. */
-static void back_with_memory(BlockIndex block) {
-    enum { SMALL_MIB = 8, SLOW_NS = 20 * MICROSECOND, PASSES_AFTER_SLOW = 16 };
-    static _Atomic unsigned passes;
-    unsigned left = peek(passes);
-    if (left || blocks_taken_bytes() < SMALL_MIB * MIB) {
-        poke(passes, left - (left > 0));
-        return;
-    }
-    uint64_t start = now_ns();
-    memory_populate((Range){block_address(block), block_address(block + 1)});
-    poke(passes, now_ns() - start > SLOW_NS ? PASSES_AFTER_SLOW : 0);
-}
-
 static BlockIndex make_span(Kind kind, unsigned class, uint16_t owner) {
     Range soiled;
     BlockIndex first = blocks_take(zone_of_kind(kind), size_classes[class].blocks, 1, &soiled);
     if (first) {
-        if (range_empty(soiled) && size_classes[class].bytes <= ONE_BLOCK_SLOTS_UP_TO)
-            back_with_memory(first);
+        backing_note_span(first, class, range_empty(soiled));
         create(first, size_classes[class].blocks, kind, class, owner);
         lock_drop(&span_at(first)->lock);
     }
@@ -229,14 +214,18 @@ static void disarm_with_neighbours(BlockIndex first) {
     tracking_disarm((Range){block_address(low), block_address(high)});
 }
 
+/* The fullest spans come first, so that others can empty. The emptiest do while there is a nursery,
+ * or where filling the fullest would take a fault for a few slots. */
 static BlockIndex choose_span(Kind kind, unsigned class, uint16_t owner) {
     size_t uncrowded = zone_of_kind(kind) == ZONE_SCANNED ? peek(uncrowded_bytes) : 0;
-    BlockIndex first = 0;
+    SpanList *lists = available[kind][class];
+    BlockIndex fullest = peek(lists[ROOM_LITTLE].head), first = 0;
+    bool emptiest_first = uncrowded || (fullest && peek(span_at(fullest)->armed));
     for (Room i = 0; i < ROOMS && !first; i++) {
         if (i == 1 && blocks_taken_bytes() < uncrowded)
             first = make_span(kind, class, owner);
         if (!first)
-            first = take_available(&available[kind][class][uncrowded ? ROOM_MOST - i : i]);
+            first = take_available(&lists[emptiest_first ? ROOM_MOST - i : i]);
     }
     return first ? first : make_span(kind, class, owner);
 }

@@ -42,6 +42,7 @@ FOR_EACH_PROCESSOR static void sweep_groups(BlockIndex first, ColourSet colours,
     size_t bytes = slot_bytes(first), judged_freed = 0, plain_freed = 0;
     bool from_malloc = peek(block_at(first)->kind) == KIND_MALLOC, poison = sweep->poison;
     bool judge_all = from_malloc && (peek(span_at(first)->guarded) || sweep->may_spare(bytes));
+    bool owned = peek(span_at(first)->place) == PLACE_OWNED;
     Range states = states_of_span(first);
     for (Address at = states.start; at < states.end; at += GROUP) {
         _Atomic uint8_t *group = (_Atomic uint8_t *)at;
@@ -53,12 +54,12 @@ FOR_EACH_PROCESSOR static void sweep_groups(BlockIndex first, ColourSet colours,
             dead &= ~judged;
         }
         plain_freed += (size_t)__builtin_popcountll(dead);
-        /* Free and dead states change only under the span's lock, so no store is overwritten. */
+        /* Only in an owner's run does a free state change without the span's lock. */
         if (!dead)
             continue;
         if (unlikely(poison))
             sweep_singly(group, dead, bytes, false, sweep);
-        else if (dead == ~bytes_equal_64((void *)at, STATE_FREE))
+        else if (!owned && dead == ~bytes_equal_64((void *)at, STATE_FREE))
             memset((void *)at, STATE_FREE, GROUP);
         else
             for (; dead; dead &= dead - 1)
@@ -91,7 +92,9 @@ void span_sweep(BlockIndex first, Sweep *sweep) {
     Block *block = block_at(first);
     atomic_store(&block->unsettled, false);
     span_sweep_locked(first, peek(palette.dead[peek(block->kind)]), sweep);
-    if (span_holds(first, ~(peek(palette.black) | colour_set(COLOUR_LOST)))) {
+    /* What an owner makes of its run will be young. */
+    if (peek(span_at(first)->place) == PLACE_OWNED ||
+        span_holds(first, ~(peek(palette.black) | colour_set(COLOUR_LOST)))) {
         poke(block->unsettled, true);
         if (peek(block->kind) == KIND_MALLOC)
             sweep->suspect_bytes += span_census(first, peek(palette.suspect));

@@ -69,19 +69,24 @@ static bool colour_fits(uint8_t state, Kind kind) {
     return kind != KIND_ROOT || colour == COLOUR_ROOT;
 }
 
+static size_t count_free_states(BlockIndex first) {
+    size_t count = 0;
+    for (size_t i = 0; i < size_classes[peek(block_at(first)->size_class)].slots; i++)
+        count += peek(*state_of(block_address(first) + i * slot_bytes(first))) == STATE_FREE;
+    return count;
+}
+
 /* Adds the colours of the span's slots to *colours. */
 static Violation check_slots(BlockIndex first, ColourSet *colours) {
     const Block *block = block_at(first);
     Range rest = span_range(first);
-    size_t bytes = slot_bytes(first), free_slots = 0;
+    size_t bytes = slot_bytes(first);
     for (size_t i = 0; i < size_classes[peek(block->size_class)].slots; i++, rest.start += bytes) {
         uint8_t state = peek(*state_of(rest.start));
-        free_slots += state == STATE_FREE;
         *colours |= colour_set(state & COLOUR_BITS);
         REQUIRE(COLOURS_FIT, colour_fits(state, peek(block->kind)), rest.start);
         PASS_ON(check_stateless((Range){rest.start + GRANULE_BYTES, rest.start + bytes}));
     }
-    REQUIRE(FREE_COUNT, span_at(first)->free_slots == free_slots, block_address(first));
     return check_stateless(rest);
 }
 
@@ -93,6 +98,12 @@ static Violation check_place(BlockIndex first, ColourSet colours) {
     REQUIRE(LISTS_AGREE, span_is_listed(first) == (place == PLACE_AVAILABLE), start);
     REQUIRE(NONE_STRANDED, place == PLACE_OWNED || span->free_slots < slots, start);
     REQUIRE(NONE_STRANDED, place != PLACE_FULL || span->free_slots <= slots / 2, start);
+    /* The slots of an owner's run look free but are not counted: see check_bin. */
+    size_t looking_free = count_free_states(first);
+    REQUIRE(FREE_COUNT,
+            place == PLACE_OWNED && !peek(span->in_request) ? span->free_slots <= looking_free
+                                                            : span->free_slots == looking_free,
+            start);
     if (peek(span->in_request) || colours & PRIVATE)
         REQUIRE(ONE_REQUEST,
                 peek(span->in_request) && place == PLACE_OWNED && peek(span->owner) &&
@@ -157,14 +168,21 @@ static Violation check_bin(const Bin *bin, unsigned class, bool for_requests, ui
         REQUIRE(ONE_REQUEST, peek(span->in_request) == for_requests, block_address(bin->span));
     }
     for (Bin rest = *bin; !bin_empty(&rest);) {
+        bool listed = rest.top != rest.end;
         Address slot = (Address)bin_pop(&rest, size_classes[class].bytes);
         REQUIRE(CACHES_AGREE,
-                heap_holds(slot) && peek(*state_of(slot)) == STATE_CACHED &&
+                heap_holds(slot) && peek(*state_of(slot)) == (listed ? STATE_CACHED : STATE_FREE) &&
+                    (listed || span_of(slot) == bin->span) &&
                     peek(block_at(block_index(slot))->size_class) == class,
                 slot);
         const Span *span = span_at(span_of(slot));
         REQUIRE(ONE_REQUEST,
                 !for_requests || (peek(span->in_request) && peek(span->owner) == owner), slot);
+    }
+    if (bin->span) {
+        size_t in_run = range_bytes(bin->run) / size_classes[class].bytes;
+        REQUIRE(FREE_COUNT, count_free_states(bin->span) == span_at(bin->span)->free_slots + in_run,
+                block_address(bin->span));
     }
     return NONE;
 }

@@ -45,19 +45,16 @@ LIBGC_OTHER_FUNCTIONS(OWN_JUMP, JUMP)
 /* The two commonest try our own fast path before they jump. It fails if libisogc is loaded, since
  * our own collector then never starts. The core counts a spare byte of its own. */
 
-INLINE size_t core_shortfall(void) {
-    return !GC_all_interior_pointers;
-}
-
 INLINE void *jump_to_malloc(Demand demand, Address caller) {
     (void)caller;
     Callback *target = demand.kind == KIND_BYTES ? target_malloc_atomic : target_malloc;
-    return ((void *(*)(size_t))target)(demand.bytes + core_shortfall());
+    return ((void *(*)(size_t))target)(demand.bytes + !GC_all_interior_pointers);
 }
 
 INLINE void *take_or_jump(Kind kind, size_t bytes) {
-    Demand demand = {.bytes = bytes - core_shortfall(), .kind = kind};
-    return allocate_or(jump_to_malloc, demand, false, 0);
+    if (likely(GC_all_interior_pointers))
+        return allocate_or(jump_to_malloc, (Demand){.bytes = bytes, .kind = kind}, false, 0);
+    return allocate_or(jump_to_malloc, (Demand){.bytes = bytes - 1, .kind = kind}, false, 0);
 }
 
 EXPORT void *GC_malloc(size_t bytes) {

@@ -8,6 +8,7 @@
 #include "libisogc/os/base.h"
 
 #define PAGE_BYTES (4 * KIB)
+#define HUGE_PAGE_BYTES (2 * MIB)
 #define ADDRESS_SPACE_END (((Address)1 << 47) - PAGE_BYTES)
 
 /* Compiles a function for newer processors too, and chooses when the library is loaded. The choice
@@ -76,9 +77,20 @@ INLINE void cpu_relax(void) {
     _mm_pause();
 }
 
+/* The compiler's own asks only to read, unless told of a newer processor. Old ones ignore this. */
+INLINE void prefetch_to_write(const void *address) {
+    __asm__("prefetchw (%0)" : : "r"(address));
+}
+
 /* Makes the compiler keep the pointer in a register, undisguised, up to this point. */
 INLINE void keep_visible(const void *pointer) {
     __asm__ volatile("" : : "r"(pointer) : "memory");
+}
+
+/* The same pointer, which the compiler then keeps rather than works out again. */
+INLINE void *opaque(void *pointer) {
+    __asm__("" : "+r"(pointer));
+    return pointer;
 }
 
 /* A system call that bypasses libc, and so our own wrappers, errno and cancellation. It returns

@@ -8,8 +8,9 @@
 enum { READ_WRITE = PROT_READ | PROT_WRITE, ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS };
 
 bool memory_map(Range pages) {
+    /* Since Linux 6.7, all that MAP_STACK does is to keep huge pages away. */
     long got = sys(mmap, pages.start, range_bytes(pages), READ_WRITE,
-                   ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+                   ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_STACK, -1, 0);
     return (Address)got == pages.start;
 }
 
@@ -19,6 +20,15 @@ bool memory_release(Range pages) {
 
 void memory_populate(Range pages) {
     sys(madvise, pages.start, range_bytes(pages), MADV_POPULATE_WRITE);
+}
+
+void memory_back_huge_page(Address start) {
+    /* It is a mapping of its own meanwhile, and a fault locks only that. MADV_POPULATE_WRITE and
+     * MADV_COLLAPSE would lock every mapping. */
+    sys(madvise, start, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+    for (Address page = start; page < start + HUGE_PAGE_BYTES; page += PAGE_BYTES)
+        atomic_fetch_or_explicit((_Atomic uint8_t *)page, 0, memory_order_relaxed);
+    sys(madvise, start, HUGE_PAGE_BYTES, MADV_NOHUGEPAGE);
 }
 
 void memory_make_writable(Range pages) {

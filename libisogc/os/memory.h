@@ -26,12 +26,14 @@ INLINE bool may_be_pointer(Address word) {
     return (uint8_t)(word / TIB) == HEAP_TOP_BYTE;
 }
 
-/* Maps zeroed pages at exactly this place, if it is vacant. */
+/* Maps zeroed pages at exactly this place, if it is vacant. A fault there is never huge. */
 bool memory_map(Range pages);
 /* Gives the pages back to the kernel; they read as zero afterwards. Fails for locked pages. */
 bool memory_release(Range pages);
 /* Backs the pages now, so that writing them later does not fault. */
 void memory_populate(Range pages);
+/* The same for one aligned huge page, or as many small ones. Others may be using it. */
+void memory_back_huge_page(Address start);
 void memory_make_writable(Range pages);
 /* Linux 6.13's, which Debian 12's headers lack. */
 enum { ADVICE_INSTALL_GUARD = 102, ADVICE_REMOVE_GUARD = 103 };

@@ -15,7 +15,8 @@ UNIT_TESTS += $(STEPPED_TESTS)
 
 $(STEPPED_TESTS): WRAPPED = dirty_watch_step report_round pause_run delete_begin delete_batch \
     pause_expects_little assist_poll assist_before_waiting $(ALSO_WRAPPED)
-$(BUILD)/tests/graph/test_traps: ALSO_WRAPPED = world_has_moved tracking_disarm pacer_late_armings
+$(BUILD)/tests/graph/test_traps: ALSO_WRAPPED = world_has_moved tracking_disarm pacer_late_armings \
+    pages_find
 $(BUILD)/tests/graph/test_requests: ALSO_WRAPPED = sites_published
 
 $(STEPPED_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,tests/graph/stepper.c) $(GRAPH_LIBRARY)

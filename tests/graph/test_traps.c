@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "libisogc/collect/dirty.h"
 #include "libisogc/collect/pause.h"
 #include "libisogc/os/tracking.h"
 #include "tests/graph/handles.h"
@@ -128,12 +129,16 @@ static void on_fault(int number) {
     fault.then();
 }
 
-/* Calls the function when this entry of a table, or one near it, is about to be written. */
-static void before_writing(_Atomic uint8_t *entry, void (*then)(void)) {
-    fault.page = round_down((Address)entry, PAGE_BYTES);
+static void before_fault(Address address, int allowed, void (*then)(void)) {
+    fault.page = round_down(address, PAGE_BYTES);
     fault.then = then;
     __sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_fault}, &fault.before);
-    assert_int_equal(sys(mprotect, fault.page, PAGE_BYTES, PROT_READ), 0);
+    assert_int_equal(sys(mprotect, fault.page, PAGE_BYTES, allowed), 0);
+}
+
+/* Calls the function when this entry of a table, or one near it, is about to be written. */
+static void before_writing(_Atomic uint8_t *entry, void (*then)(void)) {
+    before_fault((Address)entry, PROT_READ, then);
 }
 
 OPAQUE void before_state_changes(Handle object, void (*then)(void)) {
@@ -310,6 +315,36 @@ static void a_marker_scans_the_object_that_it_marked_not_the_one_it_found(void *
     assert_true(lives(big) && lives(child));
 }
 
+OPAQUE void before_it_is_read(Handle object, void (*then)(void)) {
+    before_fault((Address)pointer_of(object), PROT_NONE, then);
+}
+
+static void a_marker_does_not_take_a_new_spans_object_for_kin(void **unused) {
+    enum { SMALL = 112, BIG = 2048, COUNT = 40, LAST = (COUNT - 1) * SMALL };
+    make_old(0, 64);
+    Handle child = make(64), small[COUNT], big[4];
+    cycle_begin(SCOPE_PRIVATE);
+    flush_cache();
+    for (size_t i = 0; i < COUNT; i++)
+        small[i] = make(SMALL - 1);
+    set_root(1, small[0]);
+    set_field(small[0], 0, small[COUNT - 1]);
+    before_it_is_read(small[COUNT - 1], wait_at_fault);
+    assert_true(cycle_run_to(AT_FAULT));
+    for (size_t i = 0; i < COUNT; i++)
+        discard(small[i]);
+    flush_cache();
+    for (size_t i = 0; i < COUNT_OF(big); i++)
+        big[i] = make(BIG - 1);
+    assert_true(big[0] == small[0]);
+    set_field(big[0], LAST, big[3]);
+    set_field(big[3], 1000, child);
+    set_root(1, big[3]);
+    arm_block(big[0]);
+    cycle_finish();
+    assert_true(lives(big[3]) && lives(child));
+}
+
 OPAQUE void before_chunk_is_noted(Handle object, void (*then)(void)) {
     before_writing(chunk_marked((Address)pointer_of(object)), then);
 }
@@ -379,6 +414,52 @@ static void a_cycle_that_arms_late_rescues_what_moved_behind_the_marker(void **u
     assert_true(lives(child));
 }
 
+/* Other threads help with a pause's scan, and may be slow. */
+
+static _Atomic enum { NO_HELP, HELP_WANTED, HELP_UNDER_WAY } help;
+static THREAD_LOCAL bool is_helper;
+
+int __real_pages_find(Range *remaining, PageScan scan, RangeVisitor *visit, void *context);
+int __wrap_pages_find(Range *remaining, PageScan scan, RangeVisitor *visit, void *context) {
+    if (is_helper) {
+        help = HELP_UNDER_WAY;
+        os_sleep(50 * MILLISECOND);
+    }
+    while (help == HELP_WANTED && scan.query == FIND_DIRTY && world_is_stopped())
+        os_yield();
+    return __real_pages_find(remaining, scan, visit, context);
+}
+
+static void *help_slowly(void *unused) {
+    Context context = {0};
+    thread_becomes_collector(local.thread);
+    context_capture(&context);
+    thread_park(local.thread, &context);
+    is_helper = true;
+    for (help = HELP_WANTED; help == HELP_WANTED; os_yield())
+        dirty_help_pause();
+    thread_unpark(local.thread);
+    return NULL;
+}
+
+static void a_pause_waits_for_a_helpers_part_of_the_scan(void **unused) {
+    enum { PARTS = 16 };
+    const size_t part = 8 * MIB;
+    Handle table = make_old(0, PARTS * part), stored[PARTS];
+    pthread_t helper;
+    assert_int_equal(pthread_create(&helper, NULL, help_slowly, NULL), 0);
+    while (help != HELP_WANTED)
+        os_yield();
+    cycle_begin(SCOPE_PRIVATE);
+    assert_true(cycle_run_to(BEFORE_PAUSE));
+    for (size_t i = 0; i < PARTS; i++)
+        set_field(table, i * part, stored[i] = make(3000));
+    cycle_finish();
+    assert_int_equal(pthread_join(helper, NULL), 0);
+    for (size_t i = 0; i < PARTS; i++)
+        assert_true(lives(stored[i]));
+}
+
 /* A thread that has not run since the last verdict holds up the next. */
 
 static uint64_t starved_until_ns;
@@ -414,8 +495,10 @@ int main(void) {
         STEPPED(a_reused_slot_starts_unmarked),
         STEPPED(what_a_cycle_sees_is_public_before_its_page_is_clean),
         STEPPED(a_marker_scans_the_object_that_it_marked_not_the_one_it_found),
+        STEPPED(a_marker_does_not_take_a_new_spans_object_for_kin),
         STEPPED(a_marker_that_has_an_objects_old_size_misses_nothing),
         STEPPED(a_cycle_that_arms_late_rescues_what_moved_behind_the_marker),
+        STEPPED(a_pause_waits_for_a_helpers_part_of_the_scan),
         STEPPED(a_cycle_outwaits_a_thread_that_has_no_processor),
     };
     alarm(120);

@@ -12,6 +12,7 @@ static void a_plan_starts_before_its_goal_and_respects_the_ceiling(void **unused
     for (int round = 0; round < 20000; round++) {
         size_t live = any_size(), held = live + any_size(), room = any_size();
         Findings findings = {.live = live,
+                             .unscanned = below(live + 1),
                              .held = held,
                              .garbage = any_size(),
                              .allocated = any_size(),
@@ -134,7 +135,11 @@ static void a_thread_that_waits_while_overdrawn_keeps_about_half_its_time(void *
 
 static void a_larger_heap_never_lags_less_and_at_last_runs_away(void **unused) {
     for (int round = 0; round < 20000; round++) {
-        Standing standing = {below(2), below(2), any_size(), any_size()};
+        Standing standing = {.behind = below(2),
+                             .chasing = below(2),
+                             .alone = below(2),
+                             .over = any_size(),
+                             .slack = any_size()};
         Lag lag = pacer_lag(standing);
         standing.over += any_size();
         assert_true(pacer_lag(standing) >= lag);

@@ -14,7 +14,7 @@ static void assert_run(Range run, BlockIndex first, size_t from_slot, size_t cou
     assert_int_equal(run.start, block_address(first) + from_slot * 64);
     assert_int_equal(range_bytes(run), count * 64);
     for (Address slot = run.start; slot < run.end; slot += 64)
-        assert_int_equal(peek(*state_of(slot)), STATE_CACHED);
+        assert_int_equal(atomic_exchange(state_of(slot), STATE_CACHED), STATE_FREE);
     assert_holds(heap_verify(HEAP_CLOSED));
 }
 

@@ -1,6 +1,9 @@
 /* The sweep, under the policy for lost memory. */
 #include "libisogc/heap/sweep.h"
 
+#include <signal.h>
+#include <sys/mman.h>
+
 #include "libisogc/collect/lost.h"
 #include "libisogc/collect/settings.h"
 #include "libisogc/telemetry/telemetry.h"
@@ -72,6 +75,31 @@ static uint8_t lose_large(size_t bytes) {
     return lose(large_take(KIND_MALLOC, bytes, 16, 1, &soiled), bytes);
 }
 
+static Address guarded_states, made_meanwhile;
+
+static void allocate_at_fault(int number) {
+    mprotect((void *)guarded_states, PAGE_BYTES, PROT_READ | PROT_WRITE);
+    made_meanwhile = take_object(&cache, KIND_BYTES, 32, peek(palette.young));
+}
+
+static void an_object_made_from_a_run_during_its_sweep_outlasts_it(void **unused) {
+    Address dead = take_object(&cache, KIND_BYTES, 32, peek(palette.young));
+    assert_true(bin_has_run(&cache.bins[KIND_BYTES][class_for(32)]));
+    guarded_states = round_down((Address)state_of(dead), PAGE_BYTES);
+    mprotect((void *)guarded_states, PAGE_BYTES, PROT_READ);
+    signal(SIGSEGV, allocate_at_fault);
+    assert_int_equal(condemn_and_sweep().freed_objects, 1);
+    signal(SIGSEGV, SIG_DFL);
+    assert_int_equal(made_meanwhile, dead + 32);
+    assert_int_equal(peek(*state_of(made_meanwhile)), peek(palette.young));
+    assert_int_equal(condemn_and_sweep().freed_objects, 1);
+    /* The span looked empty to that sweep, and the next must still visit it. */
+    take_object(&cache, KIND_BYTES, 32, peek(palette.young));
+    assert_holds(heap_verify(HEAP_AT_REST));
+    assert_int_equal(condemn_and_sweep().freed_objects, 1);
+    cache_flush(&cache);
+}
+
 static void under_stress_nothing_is_kept_and_what_is_freed_is_poisoned(void **unused) {
     settings.stress = true;
     Address object = take_object(&cache, KIND_MALLOC, 64, STATE_CACHED);
@@ -108,6 +136,7 @@ static void observing_or_standing_down_keeps_everything(void **unused) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(exactly_the_dead_are_freed_in_any_mixture),
+        TEST(an_object_made_from_a_run_during_its_sweep_outlasts_it),
         TEST(under_stress_nothing_is_kept_and_what_is_freed_is_poisoned),
         TEST(lost_memory_is_kept_while_it_fits_the_allowance),
         TEST(an_object_once_kept_is_kept_when_lost_again),

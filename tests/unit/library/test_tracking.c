@@ -59,6 +59,18 @@ static void the_kernels_writes_disarming_and_reuse_after_release_all_dirty(void 
     assert_int_equal(find(pages, FIND_DIRTY_DATA, true), 1 << 3 | 1 << 5 | 1 << 9);
 }
 
+static void a_write_to_an_armed_huge_page_is_seen(void **unused) {
+    char *pages =
+        (char *)round_up((Address)map_tracked(3 * HUGE_PAGE_BYTES / PAGE_BYTES), HUGE_PAGE_BYTES);
+    memory_back_huge_page((Address)pages);
+    assert_int_equal(find(pages, FIND_DIRTY, false), UINT64_MAX);
+    Range whole = {(Address)pages, (Address)pages + HUGE_PAGE_BYTES};
+    assert_int_equal(pages_find(&whole, (PageScan){FIND_DIRTY, true, 0}, NULL, NULL), 0);
+    assert_int_equal(find(pages, FIND_DIRTY, false), 0);
+    pages[7 * PAGE_BYTES] = 1;
+    assert_int_equal(find(pages, FIND_DIRTY, false), 1 << 7);
+}
+
 static void count_pages(Range pages, void *count) {
     *(size_t *)count += range_bytes(pages) / PAGE_BYTES;
 }
@@ -94,6 +106,7 @@ int main(void) {
         TEST(only_kernels_with_the_fixes_are_trusted),
         TEST(written_pages_are_dirty_until_they_are_armed_again),
         TEST(the_kernels_writes_disarming_and_reuse_after_release_all_dirty),
+        TEST(a_write_to_an_armed_huge_page_is_seen),
         TEST(more_runs_than_one_call_holds_are_each_found_once),
         TEST(pages_that_are_no_longer_tracked_never_pass_for_clean),
     };

@@ -28,13 +28,14 @@ static void each_broken_invariant_is_named(void **unused) {
     BREAKS(STATES_AT_STARTS, *state_of(young + 16), peek(palette.young));
     BREAKS(STATES_AT_STARTS, *state_of(large + MIB), peek(palette.young));
     BREAKS(FREE_COUNT, *state_of(young), STATE_FREE);
+    BREAKS(FREE_COUNT, span_at(first)->free_slots, span_at(first)->free_slots + 100);
     BREAKS(LISTS_AGREE, span_at(first)->place, PLACE_AVAILABLE);
     BREAKS(NONE_STRANDED, span_at(first)->place, PLACE_FULL);
     BREAKS(COLOURS_FIT, *state_of(young), STATE_CACHED | FLAG_SAMPLED);
     BREAKS(COLOURS_FIT, *state_of(large), COLOUR_LOST);
     BREAKS(ONE_REQUEST, *state_of(young), COLOUR_REQUEST);
     BREAKS(CACHES_AGREE, span_at(first)->owner, 2);
-    BREAKS(CACHES_AGREE, *state_of(marked + 64), peek(palette.young));
+    BREAKS(CACHES_AGREE, cache.bins[KIND_COLLECTED][class_for(64)].run.start, marked);
     BREAKS(NOTES_COVER, block_at(first)->marked, 0);
     BREAKS(NOTES_COVER, *chunk_marked(marked), 0);
     BREAKS(YOUNG_UNSETTLED, block_at(first)->unsettled, false);
