@@ -104,6 +104,7 @@ def test_a_real_leak_is_named_and_can_fail_the_run(db, tmp_path):
     assert result.returncode == 23 and "lost in forgetful" in result.stderr
     assert value(db, "SELECT count(*) FROM cycles") == value(
         db, "SELECT global_cycles + private_cycles FROM processes") > 0
+    assert value(db, "SELECT allocated_bytes - lost_bytes FROM processes") >= 0
     result = isogc("run", "--db", db, "--fail-over", "1GiB", "--mode", "Observe", leaky)
     assert result.returncode == 0 and " 0 B reclaimed" in result.stderr
 
