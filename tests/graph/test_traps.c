@@ -118,22 +118,22 @@ static void a_late_sweep_spares_what_the_next_cycle_makes_and_marks(void **unuse
 int __sigaction(int number, const struct sigaction *action, struct sigaction *old);
 
 static struct {
-    Address page;
+    Handle page;
     void (*then)(void);
     struct sigaction before;
 } fault;
 
 static void on_fault(int number) {
-    sys(mprotect, fault.page, PAGE_BYTES, PROT_READ | PROT_WRITE);
+    sys(mprotect, pointer_of(fault.page), PAGE_BYTES, PROT_READ | PROT_WRITE);
     __sigaction(SIGSEGV, &fault.before, NULL);
     fault.then();
 }
 
 static void before_fault(Address address, int allowed, void (*then)(void)) {
-    fault.page = round_down(address, PAGE_BYTES);
+    fault.page = ~round_down(address, PAGE_BYTES);
     fault.then = then;
     __sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_fault}, &fault.before);
-    assert_int_equal(sys(mprotect, fault.page, PAGE_BYTES, allowed), 0);
+    assert_int_equal(sys(mprotect, pointer_of(fault.page), PAGE_BYTES, allowed), 0);
 }
 
 /* Calls the function when this entry of a table, or one near it, is about to be written. */
