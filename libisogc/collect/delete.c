@@ -79,7 +79,7 @@ static void account(const Sweep *sweep, uint64_t start) {
     tally(job.suspect_bytes, sweep->suspect_bytes);
     job.sums.objects += sweep->freed_objects;
     job.sums.bytes += sweep->freed_bytes;
-    job.sums.lost_bytes += sweep->lost_bytes + lost_take_judged();
+    job.sums.lost_bytes += sweep->lost_bytes;
     job.sums.suspect_bytes += sweep->suspect_bytes;
     job.sums.held_objects += sweep->held_objects;
     job.sums.held_bytes += sweep->held_bytes;

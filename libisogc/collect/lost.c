@@ -6,8 +6,9 @@
 #include "libisogc/telemetry/telemetry.h"
 
 static struct {
+    /* Either is below zero for a moment if an object is freed before it is counted. */
     _Atomic int64_t charged; /* to the allowance */
-    _Atomic size_t kept, judged;
+    _Atomic int64_t kept;
     _Atomic unsigned stood_down; /* the notice that says why */
     _Atomic bool only_report;
 } lost;
@@ -62,47 +63,59 @@ size_t lost_allowance_left(void) {
     return settings.stress ? 0 : excess(ALLOWANCE_BYTES, charged > 0 ? (size_t)charged : 0);
 }
 
+static bool fits_allowance(size_t bytes, size_t uncounted_bytes) {
+    return !reclaims() || charge_for(bytes) + uncounted_bytes <= lost_allowance_left();
+}
+
 static bool may_spare(size_t bytes) {
-    return !reclaims() || charge_for(bytes) <= lost_allowance_left();
+    return fits_allowance(bytes, 0);
 }
 
-static bool must_spare(Address object, size_t bytes) {
+static bool must_spare(const Sweep *sweep, Address object, size_t bytes) {
     /* A neighbour may be the one that needs the pages' protection as it is. */
-    return may_spare(bytes) || (bytes <= LARGEST_SLOT && peek(span_at(span_of(object))->guarded));
+    return fits_allowance(bytes, sweep->charged_bytes) ||
+           (bytes <= LARGEST_SLOT && peek(span_at(span_of(object))->guarded));
 }
 
-static uint8_t judge(Address object, size_t bytes, uint8_t state) {
+static uint8_t judge(Sweep *sweep, Address object, size_t bytes, uint8_t state) {
     if (state & FLAG_FREED)
         return STATE_FREE;
     if (state & FLAG_KEPT)
         return recoloured(state, COLOUR_LOST);
     bool from_malloc = peek(block_at(block_index(object))->kind) == KIND_MALLOC;
-    bool spared = from_malloc && must_spare(object, bytes);
+    bool spared = from_malloc && must_spare(sweep, object, bytes);
     if (state & FLAG_SAMPLED)
         sites_lost(object, !spared);
     if (from_malloc)
-        tally(lost.judged, bytes);
+        sweep->lost_bytes += bytes;
     if (!spared)
         return STATE_FREE;
-    tally(lost.charged, (int64_t)charge_for_object(object, bytes));
-    tally(lost.kept, bytes);
+    sweep->charged_bytes += charge_for_object(object, bytes);
+    sweep->kept_bytes += bytes;
     return recoloured(state, COLOUR_LOST) | FLAG_KEPT;
 }
 
-Sweep lost_sweep(void) {
-    return (Sweep){.may_spare = may_spare, .judge = judge, .poison = settings.stress};
+/* By the span, since sweepers would otherwise fight over these for each object. */
+static void count_kept(Sweep *sweep) {
+    tally(lost.charged, (int64_t)sweep->charged_bytes);
+    tally(lost.kept, (int64_t)sweep->kept_bytes);
+    sweep->charged_bytes = sweep->kept_bytes = 0;
 }
 
-size_t lost_take_judged(void) {
-    return atomic_exchange(&lost.judged, 0);
+Sweep lost_sweep(void) {
+    return (Sweep){.may_spare = may_spare,
+                   .judge = judge,
+                   .count_kept = count_kept,
+                   .poison = settings.stress};
 }
 
 size_t lost_kept_bytes(void) {
-    return peek(lost.kept);
+    int64_t kept = peek(lost.kept);
+    return kept > 0 ? (size_t)kept : 0;
 }
 
 void lost_kept_is_freed(size_t bytes) {
     /* The most that it can have been charged. */
     tally(lost.charged, -(int64_t)(bytes > EXACT_SLOTS_UP_TO ? charge_for(bytes) : bytes - 1));
-    tally(lost.kept, -bytes);
+    tally(lost.kept, -(int64_t)bytes);
 }

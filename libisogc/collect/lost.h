@@ -12,8 +12,6 @@ void lost_announce(void);
 
 /* A sweep that follows the policy. */
 Sweep lost_sweep(void);
-/* The bytes that sweeps have newly found lost, of those they asked about, since the last call. */
-size_t lost_take_judged(void);
 size_t lost_kept_bytes(void);
 size_t lost_allowance_left(void);
 /* The program has freed an object that was lost and kept. */

@@ -190,7 +190,7 @@ void plan_started(Cycle *cycle) {
     poke(running.expected, global ? least(used, live + live / 8) : cycle->young_bytes);
     poke(running.most_expected, global ? used : 2 * cycle->young_bytes);
     poke(running.runway, choose_runway(global));
-    size_t room = least(used / 4, cycle->route == ROUTE_SNAPSHOT ? snapshot_room() : SIZE_MAX);
+    size_t room = least(used / 3, cycle->route == ROUTE_SNAPSHOT ? snapshot_room() : SIZE_MAX);
     /* The first cycle starts well past the goal, and so may one that a huge allocation triggers. */
     poke(running.slack,
          most(peek(plan.headroom) + peek(plan.nursery),
@@ -289,7 +289,8 @@ static void learn_from_global(const Cycle *cycle, size_t marked, size_t garbage)
         tally(plan.idle_cycles, 1);
     /* A program that loses next to nothing would pay for private-scope cycles in vain. */
     past.found_garbage = pacer_found_garbage(garbage, marked);
-    past.chased = past.found_garbage && floating > marked / 3;
+    /* If few old objects had died, the program was growing. */
+    past.chased = floating > marked / 3 && pacer_found_garbage(cycle->candidates_left, marked);
     if (!past.found_garbage && !settings.stress)
         set_nursery(0);
     /* With no suspects there is no follow-up to try private-scope cycles out. */

@@ -32,7 +32,14 @@ INLINE void scan_for_pointers(const uint8_t *at, size_t bytes, uint64_t offsets,
                    (uint64_t)bytes_equal_16(at + last, HEAP_TOP_BYTE) << last;
         }
         /* Backwards, so that a stack of work has an object's first child on top. */
-        for (hits &= allowed; hits;) {
+        hits &= allowed;
+        if (hits == ALIGNED_ONLY) { /* a table */
+#pragma GCC unroll 8
+            for (size_t word = 8; word-- > 0;)
+                visit(context, at + word * sizeof(Address) + ADDRESS_BYTES - 1);
+            continue;
+        }
+        while (hits) {
             int last_hit = 63 - __builtin_clzll(hits);
             hits ^= (uint64_t)1 << last_hit;
             visit(context, at + last_hit);

@@ -10,7 +10,7 @@ static size_t sweep_singly(_Atomic uint8_t *group, uint64_t dead, size_t bytes, 
     for (; dead; dead &= dead - 1) {
         _Atomic uint8_t *state = &group[__builtin_ctzll(dead)];
         Address object = object_of(state);
-        uint8_t next = judged ? sweep->judge(object, bytes, peek(*state)) : STATE_FREE;
+        uint8_t next = judged ? sweep->judge(sweep, object, bytes, peek(*state)) : STATE_FREE;
         /* Enough to spoil any use; a huge object would take too long. */
         if (next == STATE_FREE && sweep->poison && !peek(span_at(span_of(object))->guarded))
             memset((void *)object, POISON_BYTE, least(bytes, MIB));
@@ -20,22 +20,17 @@ static size_t sweep_singly(_Atomic uint8_t *group, uint64_t dead, size_t bytes, 
     return freed;
 }
 
-/* Deals with the objects that have flags. Returns the dead ones among them. */
-static uint64_t find_flagged(_Atomic uint8_t *group, uint64_t dead, size_t bytes, Sweep *sweep) {
-    uint64_t flagged = 0;
-    for (uint64_t rest = ~bytes_equal_64((void *)group, STATE_FREE); rest; rest &= rest - 1) {
-        int i = __builtin_ctzll(rest);
-        uint8_t state = peek(group[i]);
-        flagged |= (uint64_t)(state > COLOUR_BITS) << i;
-        if (unlikely(state & FLAG_FREED) && state & FLAG_KEPT && sweep->marks_are_fresh &&
-            colour_in(state, peek(palette.black))) {
-            /* So that each is reported once. */
-            atomic_fetch_and(&group[i], (uint8_t)~FLAG_KEPT);
+/* Counts the freed objects that something still points to, once each. */
+static void report_held(_Atomic uint8_t *group, size_t bytes, Sweep *sweep) {
+    for (uint64_t rest = bytes_with_bits_64((void *)group, FLAG_FREED); rest; rest &= rest - 1) {
+        _Atomic uint8_t *state = &group[__builtin_ctzll(rest)];
+        uint8_t now = peek(*state);
+        if (now & FLAG_FREED && now & FLAG_KEPT && colour_in(now, peek(palette.black))) {
+            atomic_fetch_and(state, (uint8_t)~FLAG_KEPT);
             sweep->held_objects++;
             sweep->held_bytes += bytes;
         }
     }
-    return flagged & dead;
 }
 
 FOR_EACH_PROCESSOR static void sweep_groups(BlockIndex first, ColourSet colours, Sweep *sweep) {
@@ -48,8 +43,10 @@ FOR_EACH_PROCESSOR static void sweep_groups(BlockIndex first, ColourSet colours,
         _Atomic uint8_t *group = (_Atomic uint8_t *)at;
         uint64_t dead = group_select(group, colours);
         if (unlikely(judge_all || bytes_have_bits_64((void *)at, (uint8_t)~COLOUR_BITS))) {
-            uint64_t flagged = find_flagged(group, dead, bytes, sweep);
-            uint64_t judged = judge_all ? dead : flagged;
+            if (sweep->marks_are_fresh)
+                report_held(group, bytes, sweep);
+            uint64_t judged =
+                judge_all ? dead : dead & bytes_with_bits_64((void *)at, (uint8_t)~COLOUR_BITS);
             judged_freed += sweep_singly(group, judged, bytes, true, sweep);
             dead &= ~judged;
         }
@@ -70,6 +67,8 @@ FOR_EACH_PROCESSOR static void sweep_groups(BlockIndex first, ColourSet colours,
     sweep->freed_objects += freed;
     sweep->freed_bytes += freed * bytes;
     sweep->lost_bytes += from_malloc ? plain_freed * bytes : 0;
+    if (sweep->kept_bytes)
+        sweep->count_kept(sweep);
 }
 
 void span_sweep_locked(BlockIndex first, ColourSet dead, Sweep *sweep) {

@@ -152,6 +152,18 @@ INLINE bool bytes_have_bits_64(const void *bytes, uint8_t bits) {
     return !_mm_testz_si128(any, _mm_set1_epi8((char)bits));
 }
 
+/* Bit i of the result says that byte i has any of these bits. */
+INLINE uint64_t bytes_with_bits_64(const void *bytes, uint8_t bits) {
+    uint64_t without = 0;
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++) {
+        __m128i some =
+            _mm_and_si128(_mm_loadu_si128((const __m128i *)bytes + i), _mm_set1_epi8((char)bits));
+        without |= (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(some, _mm_setzero_si128())) << 16 * i;
+    }
+    return ~without;
+}
+
 /* The address whose most significant byte is at top_byte. It reads nothing outside the address. */
 INLINE Address address_ending_at(const uint8_t *top_byte) {
     uint32_t low;
