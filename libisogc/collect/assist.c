@@ -111,6 +111,8 @@ static void throttle(void) {
 
 /* Returns false if this thread cannot work for the collector just now. */
 static NOINLINE bool take_slice(Thread *thread, Slice *slice) {
+    if (thread_is_borrowed())
+        return false;
     Context context = {0};
     context_capture(&context);
     uint64_t mask = signals_block_all(), start = now_ns();

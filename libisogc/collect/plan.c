@@ -19,9 +19,9 @@ static struct {
     _Atomic size_t expected, most_expected; /* to be marked */
     _Atomic size_t runway;                  /* to be allocated meanwhile */
     _Atomic size_t slack;                   /* see Standing */
-    _Atomic size_t most_credible,
-        chase_ceiling;            /* to be marked, and in use: past either it is chasing */
-    _Atomic size_t sweep_ceiling; /* past this, allocation is outrunning the sweep */
+    _Atomic size_t most_credible;           /* to be marked, or else it is chasing */
+    _Atomic size_t chase_ceiling;           /* past this, it is taken to be chasing again */
+    _Atomic size_t sweep_ceiling;           /* past this, allocation is outrunning the sweep */
 } running;
 
 /* The driver's memory of earlier cycles. */
@@ -174,7 +174,7 @@ static size_t choose_runway(bool global) {
 static size_t most_credible(const Cycle *cycle) {
     size_t used = heap_used_bytes(), live = peek(plan.live);
     if (!past.found_garbage)
-        return used + used / 4 + 2 * LEAST_SOLE_HEADROOM;
+        return 2 * used + 4 * LEAST_HEADROOM;
     return live + (cycle->scope == SCOPE_GLOBAL ? live : cycle->young_bytes);
 }
 

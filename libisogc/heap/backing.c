@@ -8,10 +8,16 @@
 
 #define STATES_AHEAD_BYTES (6 * CHUNK_BYTES)
 
-/* By zone: how much may be backed ahead. Only spans of slots earn it, since a large object may
- * never be touched. They earn more than they take, so as to get ahead. A lost update is harmless.
- */
-static _Atomic size_t earned_bytes[ZONES];
+/* By zone: how much may be backed ahead. Spans of slots earn more than they take, so as to get
+ * ahead. A large object may never be touched, so one that takes backed memory runs up a debt. A
+ * lost update is harmless. */
+static _Atomic int64_t credit_bytes[ZONES];
+
+static void add_credit(Zone zone, int64_t bytes) {
+    const int64_t highest = 2 * CHUNK_BYTES, lowest = -8 * highest;
+    int64_t credit = peek(credit_bytes[zone]) + bytes;
+    poke(credit_bytes[zone], credit > highest ? highest : credit < lowest ? lowest : credit);
+}
 
 /* For a block that is about to be filled, one call is cheaper than a fault for each page. Not so in
  * a small program, which may never fill it, or where a hypervisor takes most of the time. */
@@ -30,15 +36,21 @@ static void back_now(BlockIndex block) {
 
 void backing_note_span(BlockIndex first, unsigned class, bool fresh) {
     Zone zone = zone_of(block_address(first));
-    size_t earned = peek(earned_bytes[zone]) + size_classes[class].blocks * BLOCK_BYTES * 3 / 2;
     if (blocks_idle_bytes_in(zone) < AHEAD_BYTES)
-        poke(earned_bytes[zone], least(earned, 2 * CHUNK_BYTES));
+        add_credit(zone, (int64_t)(size_classes[class].blocks * BLOCK_BYTES * 3 / 2));
     if (fresh && size_classes[class].bytes <= ONE_BLOCK_SLOTS_UP_TO)
         back_now(first);
 }
 
+void backing_note_large(Range backed) {
+    enum { DEBT_PER_BYTE = 16 };
+    if (!range_empty(backed) && blocks_idle_bytes_in(zone_of(backed.start)) < 2 * AHEAD_BYTES)
+        add_credit(zone_of(backed.start), -(int64_t)range_bytes(backed) * DEBT_PER_BYTE);
+}
+
 static bool zone_is_short(Zone zone, size_t most_idle_bytes) {
-    return peek(earned_bytes[zone]) >= CHUNK_BYTES && blocks_idle_bytes_in(zone) < AHEAD_BYTES &&
+    return peek(credit_bytes[zone]) >= (int64_t)CHUNK_BYTES &&
+           blocks_idle_bytes_in(zone) < AHEAD_BYTES &&
            blocks_idle_bytes() + CHUNK_BYTES <= most_idle_bytes;
 }
 
@@ -54,10 +66,10 @@ void backing_step(size_t most_idle_bytes) {
         BlockIndex first = blocks_take_fresh_chunk(zone);
         if (!first) {
             if (!blocks_grow(zone))
-                poke(earned_bytes[zone], 0);
+                poke(credit_bytes[zone], 0);
             continue;
         }
-        poke(earned_bytes[zone], excess(peek(earned_bytes[zone]), CHUNK_BYTES));
+        add_credit(zone, -(int64_t)CHUNK_BYTES);
         /* The states go further ahead, where no thread is about to write. */
         Address chunk = block_address(first),
                 states = (Address)state_of(chunk + STATES_AHEAD_BYTES);

@@ -12,6 +12,8 @@
 /* These blocks are about to be filled with slots of the class. They are fresh if nothing backs
  * them. */
 void backing_note_span(BlockIndex first, unsigned class, bool fresh);
+/* A large object has taken these blocks, which were idle. */
+void backing_note_large(Range backed);
 
 /* Whether backing_step has work, if at most so much memory may lie idle. */
 bool backing_is_wanted(size_t most_idle_bytes);

@@ -15,7 +15,7 @@ enum {
 
 /* A chunk of states covers this much heap, so the zones start on such a boundary. */
 #define ZONE_ALIGNMENT (CHUNK_BYTES * GRANULE_BYTES)
-#define LEAST_GROWTH (4 * MIB)
+#define LEAST_GROWTH CHUNK_BYTES
 /* A run this long goes back to the kernel when it is freed, as it would from glibc. */
 #define RELEASE_AT_ONCE (32 * MIB)
 
@@ -114,8 +114,10 @@ static bool cover_with_tables(size_t zone_bytes) {
         /* A little more, for vector loads and for slot_of's answer in a span that is changing. */
         Address entries[TABLES];
         table_entries(zone_range(zone).start + zone_bytes + CHUNK_BYTES, entries);
-        /* The states are backed by the chunk, and ahead. */
-        entries[0] = round_up(entries[0], CHUNK_BYTES) + CHUNK_BYTES;
+        /* Past their first chunk, the states are backed ahead. A small heap maps no more than it
+         * must, since mlockall counts what is mapped. */
+        if (zone_bytes >= ZONE_ALIGNMENT / 2)
+            entries[0] = round_up(entries[0], CHUNK_BYTES) + CHUNK_BYTES;
         /* In strides, since each mmap may have to wait for the collector to finish arming. */
         for (size_t i = 0; i < TABLES; i++)
             if (!region_reach(&pool.zones[zone].tables[i], round_up(entries[i], 256 * KIB)))

@@ -282,6 +282,7 @@ Address large_take(Kind kind, size_t bytes, size_t alignment, uint16_t owner, Ra
         blocks_take(zone_of_kind(kind), blocks_for(bytes), blocks_for(alignment), soiled);
     if (!first)
         return 0;
+    backing_note_large(*soiled);
     Address object = block_address(first);
     Span *span = span_at(first);
     create(first, blocks_for(bytes), kind, CLASS_LARGE, owner);

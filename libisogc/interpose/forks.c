@@ -6,6 +6,7 @@
 #include <linux/sched.h>
 #include <sys/syscall.h>
 
+#include "libisogc/collect/allocate.h"
 #include "libisogc/collect/lifecycle.h"
 #include "libisogc/collect/thread.h"
 #include "libisogc/interpose/pins.h"
@@ -75,6 +76,8 @@ WRAPPER(_Fork) {
 DEFINE_REAL(vfork);
 
 static __attribute__((used)) AnyFunction *before_vfork(void) {
+    /* Otherwise the child might make the record, under its own id. */
+    current_thread();
     local.lent = true;
     return real_function(&real_vfork);
 }

@@ -8,10 +8,14 @@
 enum { READ_WRITE = PROT_READ | PROT_WRITE, ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS };
 
 bool memory_map(Range pages) {
-    /* Since Linux 6.7, all that MAP_STACK does is to keep huge pages away. */
+    /* Since Linux 6.7, MAP_STACK keeps huge pages away from what a small mapping grows into. */
     long got = sys(mmap, pages.start, range_bytes(pages), READ_WRITE,
                    ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_STACK, -1, 0);
-    return (Address)got == pages.start;
+    if ((Address)got != pages.start)
+        return false;
+    if (range_bytes(pages) >= HUGE_PAGE_BYTES)
+        sys(madvise, pages.start, range_bytes(pages), MADV_NOHUGEPAGE);
+    return true;
 }
 
 bool memory_release(Range pages) {

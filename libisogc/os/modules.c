@@ -64,7 +64,7 @@ void module_path(const LoadedFile *file, char *path, size_t capacity) {
         memcpy(path + length, file->name, strlen(file->name) + 1);
 }
 
-/* The whole file is mapped, section headers and all, and is linked at address 0. */
+/* The whole file is mapped, section headers and all, though not always where it is linked. */
 Address vdso_function(const char *name) {
     Address start = getauxval(AT_SYSINFO_EHDR);
     const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)start;
@@ -76,7 +76,7 @@ Address vdso_function(const char *name) {
         const char *names = (const char *)start + sections[sections[i].sh_link].sh_offset;
         for (size_t at = 0; at < sections[i].sh_size / sizeof *symbols; at++)
             if (strcmp(names + symbols[at].st_name, name) == 0)
-                return start + symbols[at].st_value;
+                return start + symbols[at].st_value - (sections[i].sh_addr - sections[i].sh_offset);
     }
     return 0;
 }

@@ -23,6 +23,17 @@ static void back_all_that_is_wanted(void) {
     }
 }
 
+static size_t mapped_bytes(void) {
+    FILE *maps = fopen("/proc/self/maps", "r");
+    size_t bytes = 0;
+    for (char line[512], *end; fgets(line, sizeof line, maps);) {
+        Address start = strtoul(line, &end, 16);
+        bytes += start >= HEAP_BASE && start < OWN_END ? strtoul(end + 1, NULL, 16) - start : 0;
+    }
+    fclose(maps);
+    return bytes;
+}
+
 /* Whether the kernel would never give a huge page for a fault in any mapping of ours. */
 static bool faults_are_small(void) {
     FILE *maps = fopen("/proc/self/smaps", "r");
@@ -35,6 +46,13 @@ static bool faults_are_small(void) {
     }
     fclose(maps);
     return small;
+}
+
+/* All of it counts towards RLIMIT_MEMLOCK after mlockall, and that is 8 MiB by default. */
+static void a_first_object_maps_little(void **unused) {
+    size_t before = mapped_bytes();
+    take_object(&cache, KIND_MALLOC, 16, COLOUR_ROOT);
+    assert_true(mapped_bytes() - before < 7 * MIB);
 }
 
 static void large_objects_are_not_backed_ahead(void **unused) {
@@ -64,6 +82,19 @@ static void a_growing_heap_finds_its_blocks_backed_and_its_states_unchanged(void
     assert_holds(heap_verify(HEAP_CLOSED));
 }
 
+static void untouched_large_objects_among_small_ones_use_up_little_backing(void **unused) {
+    enum { ROUNDS = 2000 };
+    size_t wasted = 0;
+    for (int i = 0; i < ROUNDS; i++) {
+        Range soiled;
+        assert_int_not_equal(span_acquire(KIND_MALLOC, class_for(64), 1), 0);
+        assert_int_not_equal(large_take(KIND_MALLOC, 128 * KIB, 16, 1, &soiled), 0);
+        wasted += range_bytes(soiled);
+        back_all_that_is_wanted();
+    }
+    assert_true(wasted < ROUNDS * BLOCK_BYTES / 4);
+}
+
 static void the_program_never_faults_a_huge_page_in(void **unused) {
     if (access("/sys/kernel/mm/transparent_hugepage", F_OK) != 0) {
         print_message("this kernel has no transparent huge pages\n");
@@ -81,8 +112,10 @@ static void a_full_heap_stops_asking(void **unused) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        TEST(a_first_object_maps_little),
         TEST(large_objects_are_not_backed_ahead),
         TEST(a_growing_heap_finds_its_blocks_backed_and_its_states_unchanged),
+        TEST(untouched_large_objects_among_small_ones_use_up_little_backing),
         TEST(the_program_never_faults_a_huge_page_in),
         TEST(a_full_heap_stops_asking),
     };

@@ -141,6 +141,7 @@ static void a_larger_heap_never_lags_less_and_at_last_runs_away(void **unused) {
                              .over = any_size(),
                              .slack = any_size()};
         Lag lag = pacer_lag(standing);
+        assert_true(lag >= LAG_FAR || !standing.chasing || standing.alone);
         standing.over += any_size();
         assert_true(pacer_lag(standing) >= lag);
         standing.over = 2 * standing.slack + 1;
