@@ -36,6 +36,7 @@ sys.stdin.readline()
 kept = {}
 for i in range(16000):
     kept[i % 2000] = [bytes(2000), str(i), i % 20 or malloc(1000)]
+ctypes.CDLL(None).isogc_collect()  # on a crowded host, no cycle may have ended yet
 """]
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
