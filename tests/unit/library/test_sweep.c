@@ -87,7 +87,7 @@ static void an_object_made_from_a_run_during_its_sweep_outlasts_it(void **unused
     assert_true(bin_has_run(&cache.bins[KIND_BYTES][class_for(32)]));
     guarded_states = round_down((Address)state_of(dead), PAGE_BYTES);
     mprotect((void *)guarded_states, PAGE_BYTES, PROT_READ);
-    signal(SIGSEGV, allocate_at_fault);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = allocate_at_fault}, NULL);
     assert_int_equal(condemn_and_sweep().freed_objects, 1);
     signal(SIGSEGV, SIG_DFL);
     assert_int_equal(made_meanwhile, dead + 32);
