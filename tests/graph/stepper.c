@@ -67,8 +67,10 @@ void stepper_init(void) {
     stepper.reached = AT_END;
 }
 
-/* The frames of the calls that follow have holes, where an old pointer would count as a root. */
-static NOINLINE void scrub_stack(void) {
+/* The frames of the calls that follow have holes, where an old pointer would count as a root. So
+ * would one in a vector register, if the pause comes before this thread has begun to wait. */
+// NOLINTNEXTLINE(clang-diagnostic-unknown-attributes)
+static NOINLINE __attribute__((zero_call_used_regs("all"))) void scrub_stack(void) {
     char frames[16 * KIB] = {0};
     keep_visible(frames);
 }
