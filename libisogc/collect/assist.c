@@ -202,7 +202,7 @@ size_t assist_poll(Thread *thread, size_t allocated, size_t incoming, bool may_s
             background_wake();
     }
     if (world_cpus() > 1 && !background_is_working(now) &&
-        backing_is_wanted(schedule_idle_allowed()))
+        backing_is_wanted(schedule_backing_allowed()))
         background_wake();
     /* A short rest must not last until the next ordinary poll. */
     bool pressed = cycle_is_active() &&

@@ -35,13 +35,14 @@ static struct {
 /* Backing may be slow. A cycle has at least half of our time, and all of it if it is in trouble. */
 static void back_heap(void) {
     uint64_t start = now_ns();
-    bool cycle_comes_first = cycle_is_active() && (start < background.next_backing_ns ||
-                                                   cycle_pressure() || plan_lag(0) >= LAG_PRESSING);
-    if (cycle_comes_first || !backing_is_wanted(schedule_idle_allowed()))
+    bool cycle_comes_first =
+        cycle_is_active() && (start < background.next_backing_ns || world_is_stopped() ||
+                              cycle_pressure() || plan_lag(0) >= LAG_PRESSING);
+    if (cycle_comes_first || !backing_is_wanted(schedule_backing_allowed()))
         return;
     /* Whichever thread did this later would have to wait for our fault. */
     dirty_track_growth();
-    backing_step(schedule_idle_allowed());
+    backing_step(schedule_backing_allowed());
     background.next_backing_ns = 2 * now_ns() - start;
 }
 
@@ -60,7 +61,11 @@ static void take_slice(Marker *marker, void *worked) {
 static bool processor_is_free(uint64_t now) {
     /* One that we have just displaced has not polled for a scheduler's time slice. */
     bool in_the_way;
-    bool free = world_count_allocating(now - 4 * RECENT_NS, &in_the_way) < world_cpus();
+    size_t allocating = world_count_allocating(now - 4 * RECENT_NS, &in_the_way);
+    /* A pause holds the registry throughout, and needs our help meanwhile. */
+    if (allocating == SIZE_MAX)
+        return !peek(background.giving_way);
+    bool free = allocating < world_cpus();
     if (free && in_the_way)
         os_leave_cpu();
     return free;

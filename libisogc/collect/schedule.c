@@ -5,6 +5,7 @@
 #include "libisogc/collect/lost.h"
 #include "libisogc/collect/plan.h"
 #include "libisogc/collect/settings.h"
+#include "libisogc/heap/blocks.h"
 #include "libisogc/telemetry/telemetry.h"
 
 #define STRESS_BYTES (4 * MIB)
@@ -141,6 +142,13 @@ size_t schedule_idle_allowed(void) {
     if (background_exists())
         allowed = most(allowed, excess(most(peek(activity.peak), peek(activity.last_peak)), used));
     return least(least(allowed, peek(activity.idle_allowed)), excess(peek(plan.ceiling), used));
+}
+
+size_t schedule_backing_allowed(void) {
+    /* A heap that is near its goal is about to stop growing. One far past it is still at it. */
+    size_t goal = peek(plan.goal) + peek(plan.nursery), taken = blocks_taken_bytes();
+    return least(schedule_idle_allowed(),
+                 taken > goal + goal / 16 ? SIZE_MAX : excess(goal, taken));
 }
 
 void schedule_tick(uint64_t now) {

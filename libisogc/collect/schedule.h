@@ -24,6 +24,8 @@ bool schedule_has_served(uint64_t ticket);
 
 /* How much free memory may stay backed. */
 size_t schedule_idle_allowed(void);
+/* The same, for memory that is backed ahead of its first use. */
+size_t schedule_backing_allowed(void);
 
 /* For our own thread, about once a second. */
 void schedule_tick(uint64_t now);

@@ -331,7 +331,8 @@ size_t world_count_allocating(uint64_t since_ns, bool *on_this_cpu) {
     size_t count = 0;
     unsigned cpu = os_current_cpu();
     *on_this_cpu = false;
-    lock_take(&registry.lock);
+    if (!lock_try(&registry.lock))
+        return SIZE_MAX;
     for (size_t i = 0; i < registry.count; i++) {
         bool recent =
             peek(registry.threads[i]->polled_ns) > since_ns && !registry.threads[i]->is_collector;

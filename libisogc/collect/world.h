@@ -71,7 +71,7 @@ void world_note_verdict(void);
 /* Interrupts the running threads that have not polled lately, so that they assist. */
 void world_nudge(uint64_t now);
 /* How many of the program's threads have polled since then, and whether any did so on the
- * caller's processor. */
+ * caller's processor. SIZE_MAX if the registry is busy. */
 size_t world_count_allocating(uint64_t since_ns, bool *on_this_cpu);
 
 void world_after_fork(void);

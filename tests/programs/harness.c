@@ -43,7 +43,7 @@ void fail(const char *format, ...) {
 }
 
 void skip(const char *reason) {
-    dprintf(STDOUT_FILENO, "%s: %s\n", reason, strerror(errno));
+    dprintf(STDOUT_FILENO, errno ? "%s: %s\n" : "%s\n", reason, strerror(errno));
     _exit(SKIPPED);
 }
 
